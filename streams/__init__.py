@@ -1,0 +1,1 @@
+"""Events, the records that carry them, and the log that keeps them."""

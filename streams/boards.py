@@ -1,0 +1,68 @@
+"""Boards: small key-value tables kept in the log, which every process follows."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import orjson
+
+from mnemolog.streams.log import Log, Message, Partition, batches
+
+
+class Posted(NamedTuple):
+    value: Any
+    offset: int
+    timestamp: int
+
+
+class Board:
+    """Keys are overwritten and never deleted, so a follower cannot miss a tombstone."""
+
+    def __init__(self, log: Log, topic: str) -> None:
+        self.partition = Partition(topic, 0)
+        self.position = 0
+        self._log = log
+        self._posted: dict[str, Posted] = {}
+        self._listeners: list[Callable[[str, Posted], None]] = []
+        self._reading = asyncio.Lock()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        posted = self._posted.get(key)
+        return default if posted is None else posted.value
+
+    def under(self, prefix: str) -> Iterator[tuple[str, Posted]]:
+        """The entries whose keys start with a prefix, by the rest of their keys."""
+        for key, posted in list(self._posted.items()):
+            if key.startswith(prefix):
+                yield key.removeprefix(prefix), posted
+
+    def listen(self, listener: Callable[[str, Posted], None]) -> None:
+        """Tell a listener of everything posted so far, and from now on."""
+        for key, posted in self.under(""):
+            listener(key, posted)
+        self._listeners.append(listener)
+
+    async def catch_up(self, end: int) -> None:
+        if self.position >= end:
+            return
+        async with self._reading:
+            async for batch in batches(self._log, self.partition, self.position, end):
+                for entry in batch.entries:
+                    if entry.key and entry.value:
+                        posted = Posted(orjson.loads(entry.value), entry.offset, entry.timestamp)
+                        self._apply(entry.key.decode(), posted)
+                self.position = batch.next
+
+    async def post(self, values: Mapping[str, Any]) -> None:
+        """Write durably, and read up to the write."""
+        if values:
+            messages = [
+                Message(self.partition, key.encode(), orjson.dumps(value))
+                for key, value in values.items()
+            ]
+            await self.catch_up(max(await self._log.append(messages)) + 1)
+
+    def _apply(self, key: str, posted: Posted) -> None:
+        self._posted[key] = posted
+        for listener in self._listeners:
+            listener(key, posted)

@@ -1,0 +1,67 @@
+"""The errors that callers can catch."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+    from mnemolog.streams.events import Event
+
+
+class MnemologError(Exception):
+    """The base of every error that mnemolog raises."""
+
+
+class InvalidInput(MnemologError, ValueError):
+    """An event, argument, file or setting was refused. Nothing was changed."""
+
+
+class NotFound(MnemologError, LookupError):
+    """No record that the caller may see has this id."""
+
+
+class Conflict(MnemologError):
+    """Another write came first. Read again, then decide whether to retry."""
+
+
+class Unavailable(MnemologError):
+    """A service that the message names could not be reached."""
+
+
+class UnknownOutcome(Unavailable):
+    """A write was sent and not confirmed.
+
+    After `append`, `events` holds the batch with its ids filled in: appending that again is safe.
+    """
+
+    events: "tuple[Event, ...]" = ()
+
+
+class Behind(MnemologError, TimeoutError):
+    """The write is durable, but the workers did not get to it in time."""
+
+
+class Incompatible(MnemologError):
+    """The stored data does not fit this release, this key or these settings."""
+
+
+def explain(error: "ValidationError") -> str:
+    """Name each refused field and the reason, without repeating the value, which may be private."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False)[:5]:
+        field = ".".join(str(part) for part in problem["loc"])
+        reason = problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{field}: {reason}" if field else reason)
+    return "; ".join(problems)
+
+
+def refuse_unknown(what: str, given: Iterable[object], known: Iterable[str]) -> None:
+    """Raise for the first name that is not known, and suggest the nearest one that is."""
+    names = list(known)
+    for name in given:
+        if name not in names:
+            shown = str(name)[:80]
+            (nearest,) = difflib.get_close_matches(shown.lower(), names, n=1, cutoff=0)
+            raise InvalidInput(f"unknown {what} {shown!r}; the nearest known one is {nearest!r}")

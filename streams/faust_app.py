@@ -1,0 +1,129 @@
+"""The Faust app: shares partitions among workers and streams their entries to the lanes.
+
+Every workaround for Faust is in this file, and tests/streams/test_faust.py shows each fault.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import faust
+from faust.transport.drivers import aiokafka as driver
+
+from mnemolog.streams.kafka_settings import KafkaSettings
+from mnemolog.streams.log import Entry, Partition
+
+Deliver = Callable[[Partition, Sequence[Entry]], Awaitable[None]]
+
+_BATCH_ENTRIES = 2048
+_BATCH_WAIT_S = 0.02
+SESSION_TIMEOUT_S = 10
+
+
+class _Consumer(driver.Consumer):  # type: ignore[misc]
+    def _new_offset(self, tp: Any) -> int | None:
+        # Faust commits only runs of consecutive offsets, so on a compacted topic it gains one gap
+        # per tick. Our agents acknowledge in order, which makes the highest offset the right one.
+        acked = self._acked[tp]
+        if not acked:
+            return None
+        highest: int = max(acked)
+        acked.clear()
+        self._acked_index[tp].clear()
+        self._gap[tp].clear()
+        return highest + 1
+
+
+class _Transport(driver.Transport):  # type: ignore[misc]
+    Consumer = _Consumer
+
+
+class FaustApp:
+    """One consumer group, with an agent for each of its topics."""
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        group: str,
+        topics: Sequence[str],
+        deliver: Deliver,
+        member: str | None = None,
+    ) -> None:
+        self._topics = {settings.topic(topic): topic for topic in topics}
+        self._deliver = deliver
+        self._app = faust.App(
+            settings.topic(group),
+            loop=asyncio.get_running_loop(),
+            broker=[f"kafka://{server}" for server in settings.servers],
+            broker_credentials=_credentials(settings),
+            broker_session_timeout=SESSION_TIMEOUT_S,
+            broker_heartbeat_interval=1,
+            broker_rebalance_timeout=2 * SESSION_TIMEOUT_S,
+            broker_request_timeout=3 * SESSION_TIMEOUT_S,
+            broker_max_poll_records=_BATCH_ENTRIES,
+            consumer_auto_offset_reset="earliest",
+            consumer_group_instance_id=member,
+            stream_buffer_maxsize=_BATCH_ENTRIES,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,  # a lane that loses its partition just stops
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,  # it would listen on every interface
+        )
+        self._app.transport = _Transport(self._app.conf.broker, self._app, loop=self._app.loop)
+        for name, topic in self._topics.items():
+            channel = self._app.topic(name, key_serializer="raw", value_serializer="raw")
+            self._app.agent(channel, name=f"{group}.{topic}")(self._agent)
+
+    async def start(self) -> None:
+        await self._app.start()
+
+    async def stop(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._app.stop(), SESSION_TIMEOUT_S)
+
+    @property
+    def crash(self) -> BaseException | None:
+        reason: BaseException | None = self._app.crash_reason
+        return reason
+
+    def assigned(self) -> set[Partition]:
+        if not self._app.consumer.started:
+            return set()
+        with contextlib.suppress(faust.exceptions.ConsumerNotStarted):
+            return {self._partition(tp) for tp in self._app.consumer.assignment()}
+        return set()
+
+    def _partition(self, tp: Any) -> Partition:
+        return Partition(self._topics[tp.topic], tp.partition)
+
+    async def _agent(self, stream: Any) -> None:
+        # Under `take` and `events`, Faust commits the offsets of an agent that has raised.
+        # With `noack_take` nothing is acknowledged until the lanes have stored it.
+        async for events in stream.noack_take(_BATCH_ENTRIES, within=_BATCH_WAIT_S):
+            entries: dict[Partition, list[Entry]] = defaultdict(list)
+            for event in events:
+                message = event.message
+                timestamp = round(message.timestamp * 1000) * 1000
+                entries[self._partition(message.tp)].append(
+                    Entry(message.offset, timestamp, message.key, message.value, message.headers)
+                )
+            await asyncio.gather(*(self._deliver(*item) for item in entries.items()))
+            for event in events:
+                event.ack()
+
+
+def _credentials(settings: KafkaSettings) -> Any:
+    # Faust falls back to plaintext unless it is handed the context, even when asked for TLS.
+    context = settings.ssl_context()
+    if settings.password:
+        return faust.SASLCredentials(
+            username=settings.username,
+            password=settings.password.get_secret_value(),
+            mechanism=settings.sasl_mechanism,
+            ssl_context=context,
+        )
+    return context and faust.SSLCredentials(context)

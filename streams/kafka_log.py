@@ -1,0 +1,282 @@
+"""The log of a cluster home.
+
+Reads are single ListOffsets and Fetch requests. A consumer would add a position of its own and
+a long poll that holds up its connection, and readers here jump between partitions at will.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.record.memory_records import MemoryRecords
+
+from mnemolog.streams.errors import Incompatible, Unavailable, UnknownOutcome
+from mnemolog.streams.kafka_settings import KafkaSettings
+from mnemolog.streams.kafka_topics import (
+    FILE_DELETE_DELAY_MS,
+    HURRIED_LAG_MS,
+    MAX_MESSAGE_BYTES,
+    Pace,
+    Topics,
+)
+from mnemolog.streams.log import (
+    DOORS,
+    HEARTBEAT,
+    RECORD_TOPICS,
+    TOPICS,
+    Batch,
+    Entry,
+    Message,
+    Offsets,
+    Partition,
+    partitions,
+)
+
+T = TypeVar("T")
+
+_LATEST, _EARLIEST = -1, -2
+_FETCH_BYTES = 2**20
+_KAFKA_DEFAULT_RETENTION_CHECK_MS = 300_000
+
+
+class KafkaLog:
+    def __init__(self, settings: KafkaSettings, pace: Pace) -> None:
+        self.partition_counts: Mapping[str, int] = {}
+        self.pace = pace
+        self._settings = settings
+        self._options = settings.client_options()
+        self._where = f"Kafka at {settings.bootstrap_servers}"
+        self._topics = {settings.topic(topic): topic for topic in TOPICS}
+        self._client = AIOKafkaClient(**self._options)
+        self._producer: AIOKafkaProducer | None = None
+        self._starting_producer = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, settings: KafkaSettings, pace: Pace) -> Self:
+        log = cls(settings, pace)
+        try:
+            await log._patiently(log._client.bootstrap, retry=False)
+            log.partition_counts = await log._administer(lambda topics: topics.ensure(pace))
+            await log._client.set_topics(list(log._topics))
+        except BaseException:
+            await log.close()
+            raise
+        return log
+
+    async def append(self, messages: Sequence[Message]) -> list[int]:
+        producer = self._producer or await self._patiently(self._start_producer)
+        pending = []
+        try:
+            # An idempotent producer retries for ever, so the bound has to be ours. It is renewed
+            # with each confirmation: a large batch may take long, but may not stand still.
+            async with asyncio.timeout(None) as deadline:
+                loop = asyncio.get_running_loop()
+                for index, ((topic, number), key, value, headers) in enumerate(messages):
+                    if index % 256 == 0:
+                        deadline.reschedule(loop.time() + self._settings.timeout_s)
+                    name = self._settings.topic(topic)
+                    sent = producer.send(name, value, key, number, headers=list(headers))
+                    pending.append(await sent)
+                for confirmation in pending:
+                    if not confirmation.done():
+                        deadline.reschedule(loop.time() + self._settings.timeout_s)
+                        await asyncio.wait([confirmation])
+                return [confirmation.result().offset for confirmation in pending]
+        except (errors.KafkaError, TimeoutError) as error:
+            for confirmation in pending:
+                confirmation.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await self._stop_producer(producer)
+            raise UnknownOutcome(
+                f"{self._where} did not confirm a write ({_cause(error)}). "
+                "It may or may not be stored; sending the same ids again is safe"
+            ) from error
+
+    async def ends(self) -> Offsets:
+        return await self._patiently(lambda: self._offsets(partitions(self, *TOPICS), _LATEST))
+
+    async def read(self, partition: Partition, start: int, end: int, prefix: bytes = b"") -> Batch:
+        return await self._patiently(lambda: self._fetch(partition, start, end, prefix))
+
+    async def trim(self, partition: Partition, before: int) -> None:
+        async def delete() -> None:
+            async with self._admin() as admin:
+                await admin.delete_records({self._address(partition): RecordsToDelete(before)})
+
+        await self._patiently(delete)
+
+    async def compact(self) -> None:
+        await self._set_pace(self.pace._replace(compaction_lag_ms=HURRIED_LAG_MS))
+        # Kafka cleans closed segments only, and closes one only when an append finds it too old.
+        await asyncio.sleep(HURRIED_LAG_MS / 1000 + 0.05)
+        closable = partitions(self, *RECORD_TOPICS, *DOORS)
+        await self.append([Message(partition, HEARTBEAT, b"") for partition in closable])
+
+    async def rest(self) -> None:
+        await self._set_pace(self.pace)
+
+    async def removal_delay_s(self) -> float:
+        async def check_interval_ms(topics: Topics) -> int:
+            try:
+                return await topics.retention_check_ms()
+            except errors.ClusterAuthorizationFailedError:
+                return _KAFKA_DEFAULT_RETENTION_CHECK_MS
+
+        return (await self._administer(check_interval_ms) + FILE_DELETE_DELAY_MS) / 1000
+
+    async def close(self) -> None:
+        if self._producer:
+            await self._stop_producer(self._producer)
+        await self._client.close()
+
+    async def _set_pace(self, pace: Pace) -> None:
+        await self._administer(lambda topics: topics.set_pace(pace))
+
+    async def _start_producer(self) -> AIOKafkaProducer:
+        async with self._starting_producer:
+            if self._producer is None:
+                producer = AIOKafkaProducer(
+                    **self._options,
+                    acks="all",
+                    enable_idempotence=True,
+                    max_request_size=MAX_MESSAGE_BYTES,
+                    max_batch_size=2**19,
+                )
+                try:
+                    await producer.start()
+                except BaseException:
+                    await self._stop_producer(producer)
+                    raise
+                self._producer = producer
+            return self._producer
+
+    async def _stop_producer(self, producer: AIOKafkaProducer) -> None:
+        """Give the producer up, so that nothing it still holds is delivered long afterwards."""
+        if self._producer is producer:
+            self._producer = None
+        with contextlib.suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(1):
+                await producer.stop()
+        # `stop` first waits for every pending send. When that fails it leaves the rest running.
+        if sender := producer._sender.sender_task:
+            sender.cancel()
+        await producer.client.close()
+
+    async def _offsets(self, wanted: Iterable[Partition], which: int) -> Offsets:
+        by_leader: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
+        for partition in wanted:
+            name = self._settings.topic(partition.topic)
+            by_leader[self._leader(partition)].setdefault(name, []).append(
+                (partition.number, which)
+            )
+        requests = [
+            self._client.send(leader, OffsetRequest(-1, 0, list(topics.items())))
+            for leader, topics in by_leader.items()
+        ]
+        responses = [await requests[0]] if len(requests) == 1 else await asyncio.gather(*requests)
+        offsets = {}
+        for response in responses:
+            for name, answers in response.topics:
+                for number, code, _, offset, *_ in answers:
+                    if code:
+                        raise errors.for_code(code)(name)
+                    offsets[Partition(self._topics[name], number)] = offset
+        return offsets
+
+    async def _fetch(self, partition: Partition, start: int, end: int, prefix: bytes) -> Batch:
+        name = self._settings.topic(partition.topic)
+        wanted = [(name, [(partition.number, start, _FETCH_BYTES)])]
+        request = FetchRequest(0, 0, _FETCH_BYTES, 0, wanted)
+        response = await self._client.send(self._leader(partition), request)
+        _, code, *_, data = response.topics[0][1][0]
+        if code == errors.OffsetOutOfRangeError.errno:
+            first = (await self._offsets([partition], _EARLIEST))[partition]
+            if first <= start:
+                raise Incompatible(f"{name} ends before offset {start}: Kafka has lost records")
+            return Batch([], min(first, end))
+        if code:
+            raise errors.for_code(code)(name)
+        batch = _unpack(data or b"", start, end, prefix)
+        if batch.next == start:
+            raise errors.LeaderNotAvailableError(name)  # a new leader that is not yet serving
+        return batch
+
+    def _address(self, partition: Partition) -> TopicPartition:
+        return TopicPartition(self._settings.topic(partition.topic), partition.number)
+
+    def _leader(self, partition: Partition) -> int:
+        leader: int | None = self._client.cluster.leader_for_partition(self._address(partition))
+        if leader is None or leader < 0:
+            raise errors.LeaderNotAvailableError(str(partition))
+        return leader
+
+    @contextlib.asynccontextmanager
+    async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(**self._options)
+        try:
+            await admin.start()
+            yield admin
+        finally:
+            await admin._client.close()  # `admin.close` does nothing after a failed start
+
+    async def _administer(self, work: Callable[[Topics], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            async with self._admin() as admin:
+                return await work(Topics(admin, self._settings))
+
+        return await self._patiently(attempt)
+
+    async def _patiently(self, attempt: Callable[[], Awaitable[T]], *, retry: bool = True) -> T:
+        """Retry through elections and restarts, for no longer than the configured timeout."""
+        last: Exception | None = None
+        try:
+            async with asyncio.timeout(self._settings.timeout_s):
+                while True:
+                    try:
+                        return await attempt()
+                    except errors.KafkaError as error:
+                        last = error
+                        if not (retry and _passes(error)):
+                            break
+                    await asyncio.sleep(0.05)
+                    await asyncio.wait([asyncio.ensure_future(self._refresh())], timeout=2)
+        except TimeoutError as error:
+            last = last or error
+        raise Unavailable(f"{self._where} cannot be used: {_cause(last)}") from last
+
+    async def _refresh(self) -> None:
+        with contextlib.suppress(errors.KafkaError):
+            await self._client.force_metadata_update()
+
+
+def _passes(error: Any) -> bool:
+    return bool(error.retriable) or isinstance(error, errors.UnknownTopicOrPartitionError)
+
+
+def _cause(error: Exception | None) -> str:
+    return "no answer in time" if isinstance(error, TimeoutError) else str(error)
+
+
+def _unpack(data: bytes, start: int, end: int, prefix: bytes) -> Batch:
+    entries = []
+    reached = start
+    batches = MemoryRecords(data)
+    while reached < end and batches.has_next():
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise errors.CorruptRecordException("a batch failed its checksum")
+        # Compaction can empty a batch, so the batch says how far we are, not its records.
+        reached = max(reached, batch.next_offset)
+        if batch.is_control_batch:
+            continue
+        entries += [
+            Entry(record.offset, record.timestamp * 1000, record.key, record.value, record.headers)
+            for record in batch
+            if start <= record.offset < end and (record.key or b"").startswith(prefix)
+        ]
+    return Batch(entries, min(reached, end))

@@ -1,0 +1,103 @@
+"""Keyed hashes that stand in for names wherever a name must not be stored."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+
+from mnemolog.streams.times import NEVER
+
+_LABEL_BYTES = 12
+
+
+def random_label() -> str:
+    return secrets.token_hex(_LABEL_BYTES)
+
+
+def without_user(thread: str) -> str:
+    """The mark of whatever was written to this thread in no user's name."""
+    return f"-{thread}"
+
+
+class Origin(NamedTuple):
+    """Where a record came from, in labels. A record is erased when any of its origins is.
+
+    A derived record copies the origins of its sources, so it can be erased after they expired.
+    """
+
+    ref: str
+    """The one thing that `forget(id=...)` would mean here."""
+    tenant: str
+    user: str
+    thread: str
+    others: tuple[str, ...]
+    """Its id, its agent, the people it is about, its namespaces."""
+    since: int
+    """The earlier of when it happened and when it was recorded."""
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """Every label by which a scope can select it."""
+        whose = self.user or (self.thread and without_user(self.thread))
+        return frozenset(filter(None, (self.ref, self.tenant, whose, self.thread, *self.others)))
+
+
+class Hasher:
+    """Holds the home's secret key."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = hashlib.blake2b(key=key, digest_size=_LABEL_BYTES)
+
+    def __call__(self, *parts: object) -> str:
+        state = self._keyed.copy()
+        state.update(orjson.dumps(parts))
+        return state.hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        return self("fingerprint")
+
+
+class Labels:
+    """The labels of one tenant. The same name in another tenant has an unrelated label."""
+
+    def __init__(self, hasher: Hasher, tenant_name: str) -> None:
+        self._hasher = hasher
+        self.tenant_name = tenant_name
+        self.tenant = self("tenant")
+
+    def __call__(self, field: str, *values: object) -> str:
+        return self._hasher(self.tenant_name, field, *values)
+
+    def owner(self, user: str | None) -> str:
+        """Whose memory it is: a user's, or with no user the tenant's shared memory."""
+        return self("shared") if user is None else self("user", user)
+
+    def origin(
+        self,
+        ref: str,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        thread: str | None = None,
+        agent: str | None = None,
+        about: Iterable[str] = (),
+        namespace: tuple[str, ...] = (),
+        time: int | None = None,
+    ) -> Origin:
+        others = [self("user", name) for name in about]
+        others += [self("namespace", *namespace[: end + 1]) for end in range(len(namespace))]
+        if id is not None:
+            others.append(self("id", id))
+        if agent is not None:
+            others.append(self("agent", agent))
+        return Origin(
+            ref,
+            self.tenant,
+            "" if user is None else self("user", user),
+            "" if thread is None else self("thread", thread),
+            tuple(others),
+            NEVER if time is None else time,
+        )

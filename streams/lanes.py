@@ -1,0 +1,82 @@
+"""A lane carries one partition to one processor: in order, with no gaps, until it is done."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Protocol
+
+from mnemolog.streams.log import Batch, Entry, Log, Partition
+
+
+class Processor(Protocol):
+    async def position(self) -> int:
+        """The offset to go on from, as stored with the processor's own results."""
+
+    async def process(self, start: int, batch: Batch) -> None:
+        """Take the batch in, then move the position from `start` to `batch.next`."""
+
+
+class Lane:
+    """Only the processor's stored position says what has been done.
+
+    Entries offered by Faust are used as far as they continue from that position without a gap.
+    A gap may be compaction, a rebalance or a view that was thrown away; the lane does not guess,
+    and reads that stretch from the log itself.
+    """
+
+    def __init__(self, log: Log, partition: Partition, processor: Processor) -> None:
+        self.partition = partition
+        self.position = -1
+        self.wanted = asyncio.Event()
+        self._log = log
+        self._processor = processor
+        self._goal = 0
+        self._offered: Sequence[Entry] = ()
+        self._closed = False
+        self._moved = asyncio.Event()
+
+    @property
+    def idle(self) -> bool:
+        return self.position >= self._goal
+
+    def aim(self, end: int) -> None:
+        self._goal = max(self._goal, end)
+        self.wanted.set()
+
+    async def offer(self, entries: Sequence[Entry]) -> None:
+        """Return once these entries are processed, or the partition has gone to another worker."""
+        end = max(entry.offset for entry in entries) + 1
+        self._offered = entries
+        self.aim(end)
+        while self.position < end and not self._closed:
+            self._moved.clear()
+            await self._moved.wait()
+        self._offered = ()
+
+    async def step(self) -> bool:
+        """Process one batch. False means that there was nothing to do."""
+        start = await self._processor.position()
+        self._move_to(start)
+        if start >= self._goal:
+            return False
+        batch = _continuation(self._offered, start)
+        if not batch.entries:
+            batch = await self._log.read(self.partition, start, self._goal)
+        await self._processor.process(start, batch)
+        self._move_to(await self._processor.position())
+        return True
+
+    def close(self) -> None:
+        self._closed = True
+        self._moved.set()
+
+    def _move_to(self, position: int) -> None:
+        self.position = position
+        self._moved.set()
+
+
+def _continuation(entries: Sequence[Entry], start: int) -> Batch:
+    run: list[Entry] = []
+    for entry in entries:
+        if entry.offset == start + len(run):
+            run.append(entry)
+    return Batch(run, start + len(run))

@@ -1,0 +1,108 @@
+"""The log: the only truth. Kafka and SQLite both provide it."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+EPISODES = "episodes"
+MEMORIES = "memories"
+THREADS = "threads"
+DEAD_LETTERS = "dead-letters"
+INBOX = "inbox"
+DELETIONS = "deletions"
+CONTROL = "control"
+POSITIONS = "positions"
+
+RECORD_TOPICS = (EPISODES, MEMORIES, THREADS, DEAD_LETTERS)
+"""Compacted topics of records. Each partition has a view."""
+DOORS = (INBOX, DELETIONS)
+"""Topics for other people's clients, trimmed behind what has been processed."""
+BOARDS = (CONTROL, POSITIONS)
+"""Compacted topics of one partition that hold nothing personal."""
+TOPICS = RECORD_TOPICS + DOORS + BOARDS
+
+HEARTBEAT = b"mnemolog-heartbeat"
+"""The key of an entry that says nothing. Kafka closes a segment only when it is appended to."""
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.number}"
+
+
+Offsets = Mapping[Partition, int]
+
+
+class Message(NamedTuple):
+    """What is sent. A value of None is a tombstone."""
+
+    partition: Partition
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+
+
+class Entry(NamedTuple):
+    """What is read back, with the log's own time for it."""
+
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+
+
+class Batch(NamedTuple):
+    """Everything that is left of a range of offsets. `next` is where the following range starts."""
+
+    entries: Sequence[Entry]
+    next: int
+
+
+class Log(Protocol):
+    partition_counts: Mapping[str, int]
+
+    async def append(self, messages: Sequence[Message]) -> list[int]:
+        """Return each message's offset once all are durable. Order holds within a partition."""
+
+    async def ends(self) -> Offsets:
+        """For each partition, an offset beyond every acknowledged message."""
+
+    async def read(self, partition: Partition, start: int, end: int, prefix: bytes = b"") -> Batch:
+        """A first part, bounded in size, of the entries in the range whose keys have the prefix."""
+
+    async def trim(self, partition: Partition, before: int) -> None:
+        """Drop the entries of a door that lie before an offset."""
+
+    async def compact(self) -> None:
+        """Work now towards removing every replaced entry. Call again until they are gone."""
+
+    async def rest(self) -> None:
+        """Return to compacting at the usual pace."""
+
+    async def removal_delay_s(self) -> float:
+        """How long the bytes of an entry can outlast the last moment it could be read."""
+
+    async def close(self) -> None: ...
+
+
+def partitions(log: Log, *topics: str) -> list[Partition]:
+    return [Partition(topic, n) for topic in topics for n in range(log.partition_counts[topic])]
+
+
+def partition_of(log: Log, topic: str, group: str) -> Partition:
+    """Place a group ourselves, since Kafka's clients disagree about their default partitioner."""
+    return Partition(topic, int(group[:8], 16) % log.partition_counts[topic])
+
+
+async def batches(
+    log: Log, partition: Partition, start: int, end: int, prefix: bytes = b""
+) -> AsyncIterator[Batch]:
+    while start < end:
+        batch = await log.read(partition, start, end, prefix)
+        yield batch
+        start = batch.next

@@ -1,0 +1,197 @@
+"""The record: the one envelope for everything in the log, whatever its tier.
+
+Its key is `<group>.<random>`. Its value is two lines of JSON: a head of labels and times, which
+is all that retention needs, and a body, which alone holds content. A later entry with the same
+key removes the record: a tombstone wholly, *remains* by taking its place.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import orjson
+
+from mnemolog.streams import times
+from mnemolog.streams.errors import Incompatible, InvalidInput
+from mnemolog.streams.labels import Origin, random_label
+from mnemolog.streams.log import HEARTBEAT, Entry
+from mnemolog.streams.values import MAX_BYTES
+
+LOG_FORMAT = 1
+
+_MAX_HEAD_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Draft:
+    """A record that has not been appended yet."""
+
+    kind: str
+    group: str
+    """What is read together, and so shares a partition: a thread, or an owner's memories."""
+    identity: str
+    """Of records with one identity, the first in the log wins. They must share a group."""
+    origins: tuple[Origin, ...]
+    """Its own origin, then those of its sources."""
+    body: Mapping[str, Any]
+    owner: str = ""
+    task: str = ""
+    variant: str = ""
+    """What a policy or a deriver can single it out by, such as an event's type."""
+    time: int | None = None
+    """When it happened. None means when it was recorded."""
+    recorded_at: int | None = None
+    """When it first reached a log, if that was not this append."""
+    ttl: int | None = None
+    slot: str = ""
+    seen: int | None = None
+    """Makes the write conditional: it loses to any winner of its slot at this offset or later."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Record:
+    """A draft as it was read back. Treat it, and its body, as frozen: caches share them."""
+
+    key: str
+    offset: int
+    timestamp: int
+    head: bytes
+    payload: bytes
+    kind: str
+    identity: str
+    origins: tuple[Origin, ...]
+    owner: str
+    task: str
+    variant: str
+    time: int
+    recorded_at: int
+    ttl: int | None
+    slot: str
+    seen: int | None
+    is_remains: bool
+    vectors: Any = None
+    """Its passages' embeddings, end to end, when it was read from a view."""
+
+    @property
+    def group(self) -> str:
+        return group_of(self.key)
+
+    @property
+    def origin(self) -> Origin:
+        return self.origins[0]
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        body: dict[str, Any] = orjson.loads(self.payload)
+        return body
+
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        return frozenset().union(*(origin.marks for origin in self.origins))
+
+    @property
+    def entry(self) -> Entry:
+        value = self.head + b"\n" + self.payload
+        return Entry(self.offset, self.timestamp, self.key.encode(), value)
+
+
+class Change(NamedTuple):
+    """What one entry does to one key."""
+
+    key: str
+    record: Record | None
+
+    @property
+    def removes(self) -> bool:
+        return self.record is None or self.record.is_remains
+
+
+def group_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def new_key(group: str) -> str:
+    """Every append takes a new key. With a shared key, compaction would keep the last copy of a
+    retried record while the views keep the first."""
+    return f"{group}.{random_label()}"
+
+
+def encode(draft: Draft, *, max_bytes: int = MAX_BYTES, as_remains: bool = False) -> bytes:
+    head: dict[str, object] = {
+        "v": LOG_FORMAT,
+        "kind": draft.kind,
+        "identity": draft.identity,
+        "origins": [tuple(origin) for origin in draft.origins],
+        "sent": times.now(),
+    }
+    for name in ("owner", "task", "variant", "time", "recorded_at", "ttl", "slot", "seen"):
+        if (value := getattr(draft, name)) not in (None, ""):
+            head[name] = value
+    if as_remains:
+        head["remains"] = True
+    try:
+        first, second = orjson.dumps(head), orjson.dumps(draft.body)
+    except orjson.JSONEncodeError as error:
+        raise InvalidInput(f"cannot be stored as JSON: {error}") from None
+    if len(second) > max_bytes or len(first) > _MAX_HEAD_BYTES:
+        size = len(first) + len(second)
+        raise InvalidInput(f"too large: {size:,} bytes as JSON, and the limit is {max_bytes:,}")
+    return first + b"\n" + second
+
+
+def decode(key: str, offset: int, timestamp: int, head: bytes, payload: bytes) -> Record:
+    fields = orjson.loads(head)
+    check_format(fields["v"])
+    # Kafka's clock counts milliseconds. The sender's clock only orders records within one.
+    refined = max(timestamp, min(fields["sent"], timestamp - timestamp % 1000 + 999))
+    recorded_at = fields.get("recorded_at", refined)
+    return Record(
+        key=key,
+        offset=offset,
+        timestamp=timestamp,
+        head=head,
+        payload=payload,
+        kind=fields["kind"],
+        identity=fields["identity"],
+        origins=tuple(
+            Origin(ref, tenant, user, thread, tuple(others), min(since, recorded_at))
+            for ref, tenant, user, thread, others, since in fields["origins"]
+        ),
+        owner=fields.get("owner", ""),
+        task=fields.get("task", ""),
+        variant=fields.get("variant", ""),
+        time=fields.get("time", recorded_at),
+        recorded_at=recorded_at,
+        ttl=fields.get("ttl"),
+        slot=fields.get("slot", ""),
+        seen=fields.get("seen"),
+        is_remains=fields.get("remains", False),
+    )
+
+
+def as_remains(record: Record, draft: Draft) -> Record:
+    """The record as it will read once these remains have taken its place."""
+    head, _, payload = encode(draft, as_remains=True).partition(b"\n")
+    return decode(record.key, record.offset, record.timestamp, head, payload)
+
+
+def check_format(version: int) -> None:
+    """The one place where older formats would be upgraded, step by step."""
+    if version > LOG_FORMAT:
+        raise Incompatible(
+            f"the log holds format {version}, and this release reads up to {LOG_FORMAT}; "
+            "upgrade mnemolog"
+        )
+
+
+def changes(entries: Iterable[Entry]) -> Iterator[Change]:
+    for entry in entries:
+        if entry.key is None or entry.key == HEARTBEAT:
+            continue
+        key = entry.key.decode()
+        if entry.value is None:
+            yield Change(key, None)
+        else:
+            head, _, payload = entry.value.partition(b"\n")
+            yield Change(key, decode(key, entry.offset, entry.timestamp, head, payload))
