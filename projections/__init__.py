@@ -1,0 +1,1 @@
+"""The views of the log, and what is derived from it."""

@@ -1,0 +1,80 @@
+"""The episodic tier: events as records, and back."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import orjson
+
+from mnemolog.projections.projection import Projection
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.projections.search import episodes
+from mnemolog.streams.events import Event
+from mnemolog.streams.labels import Labels
+from mnemolog.streams.log import EPISODES
+from mnemolog.streams.records import Draft, Record
+from mnemolog.streams.times import parse_duration, to_datetime, to_instant
+
+EVENT = "event"
+ERASED_EVENT = "erased-event"
+
+
+def to_draft(event: Event, labels: Labels, recorded_at: int | None = None) -> Draft:
+    identity = labels("event", event.user, event.thread, event.id)
+    time = None if event.time is None else to_instant(event.time)
+    origin = labels.origin(
+        identity,
+        id=event.id,
+        user=event.user,
+        thread=event.thread,
+        agent=event.agent,
+        about=event.about,
+        time=time,
+    )
+    body = event.to_dict() | {"tenant": labels.tenant_name}
+    body.pop("recorded_at", None)
+    body.pop("key", None)
+    task = event.task or event.thread
+    return Draft(
+        kind=EVENT,
+        # The group may depend on the identity's fields only, or two copies could part ways.
+        group=origin.thread or origin.user or identity,
+        identity=identity,
+        origins=(origin,),
+        body=body,
+        owner=origin.user,
+        task="" if task is None else labels("task", task),
+        variant=event.type,
+        time=time,
+        recorded_at=recorded_at,
+        ttl=None if event.ttl is None else parse_duration(event.ttl),
+    )
+
+
+def to_event(record: Record) -> Event:
+    fields = orjson.loads(record.payload)  # afresh, since the caller may change what it gets
+    stated = fields.get("time")
+    fields["time"] = datetime.fromisoformat(stated) if stated else to_datetime(record.time)
+    fields.setdefault("about", [])
+    return Event.model_construct(
+        **fields, recorded_at=to_datetime(record.recorded_at), key=record.key
+    )
+
+
+def erased(event: Record | Draft) -> Draft:
+    """What remains of an erased event: the hash of its identity, which no later copy can take."""
+    return Draft(kind=ERASED_EVENT, group=event.group, identity=event.identity, origins=(), body={})
+
+
+def thread_events(records: RecordSet, user: str | None) -> Sequence[Record]:
+    """A thread's events as one user, given by label, may see them. None sees all."""
+    return episodes.seen_by(records.of_kind(EVENT), user)
+
+
+EVENTS = Projection(
+    kinds=(EVENT,),
+    topic=EPISODES,
+    tier="episodic",
+    passages=episodes.passages,
+    search=episodes.search,
+)
+ERASED_EVENTS = Projection(kinds=(ERASED_EVENT,), topic=EPISODES, tier="ledger")

@@ -1,0 +1,5 @@
+"""Items in namespaces, as LangGraph's store has them."""
+
+from mnemolog.projections.projection import Projection
+
+PROJECTIONS: tuple[Projection, ...] = ()

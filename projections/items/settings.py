@@ -1,0 +1,7 @@
+"""The [store] section."""
+
+from mnemolog.streams.sections import Section
+
+
+class StoreSettings(Section):
+    pass

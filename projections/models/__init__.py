@@ -1,0 +1,1 @@
+"""Language models, for derivers that are given one."""

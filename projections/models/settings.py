@@ -1,0 +1,7 @@
+"""The [model] section."""
+
+from mnemolog.streams.sections import Section
+
+
+class ModelSettings(Section):
+    pass

@@ -1,0 +1,5 @@
+"""Markdown pages that agents write."""
+
+from mnemolog.projections.projection import Projection
+
+PROJECTIONS: tuple[Projection, ...] = ()

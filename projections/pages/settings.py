@@ -1,0 +1,7 @@
+"""The [pages] section."""
+
+from mnemolog.streams.sections import Section
+
+
+class PageSettings(Section):
+    pass

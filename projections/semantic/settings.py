@@ -1,0 +1,7 @@
+"""The [facts] section."""
+
+from mnemolog.streams.sections import Section
+
+
+class FactSettings(Section):
+    pass

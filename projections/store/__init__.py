@@ -1,0 +1,1 @@
+"""Where the views live: LanceDB, Redis and the memory of each reader."""

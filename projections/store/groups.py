@@ -1,0 +1,96 @@
+"""Reads that see every acknowledged write: a stored copy, then the log from where that ends."""
+
+import asyncio
+
+from cachetools import TTLCache
+
+from mnemolog.projections.record_sets import RecordSet, size_in_memory
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.hot import HotGroups
+from mnemolog.projections.store.views import Views
+from mnemolog.projections.store.where import Where
+from mnemolog.streams.log import Log, Offsets, Partition, batches, partition_of, partitions
+from mnemolog.streams.records import changes
+
+_CACHE_BYTES = 256 * 2**20
+_SHORT_TAIL = 256
+"""Up to this many entries, reading the log costs less than fetching a newer copy."""
+
+
+class Groups:
+    """Copies come from this process, from Redis or from the view, in that order.
+
+    An embedded home has no Redis and needs no view here, since its log is indexed by key.
+    """
+
+    def __init__(self, log: Log, views: Views, hot: HotGroups | None, lifetime_s: float) -> None:
+        self._log = log
+        self._views = views
+        self._hot = hot
+        self.cache: TTLCache[tuple[str, str], RecordSet] = TTLCache(
+            _CACHE_BYTES, lifetime_s, getsizeof=lambda records: records.folded(size_in_memory)
+        )
+
+    async def read(self, topic: str, group: str, ends: Offsets) -> RecordSet:
+        """Every record that is stored for a group, including those that no read may show."""
+        partition = partition_of(self._log, topic, group)
+        end = ends[partition]
+        known = self.cache.get((topic, group))
+        if known is not None and known.through >= end:
+            return known
+        if self._hot and (known is None or end - known.through > _SHORT_TAIL):
+            records = await self._through_redis(self._hot, partition, group, end)
+        else:
+            records = await self._extend(
+                RecordSet() if known is None else known, partition, group, end
+            )
+        if records.folded(size_in_memory) <= _CACHE_BYTES:
+            self.cache[topic, group] = records
+        return records
+
+    async def find(self, topic: str, where: Where, ends: Offsets, *, bodies: bool) -> RecordSet:
+        """The same for any selection, across partitions and with no cache."""
+
+        async def find_in(partition: Partition) -> RecordSet:
+            found = await self._from_view(partition, where, ends[partition], bodies)
+            async for batch in batches(self._log, partition, found.through, ends[partition]):
+                relevant = [
+                    change
+                    for change in changes(batch.entries)
+                    if change.record is None or change.removes or where.matches(change.record)
+                ]
+                found = found.after(relevant, batch.next)
+            return found
+
+        parts = await asyncio.gather(*map(find_in, partitions(self._log, topic)))
+        return RecordSet([record for part in parts for record in part if where.matches(record)])
+
+    async def _through_redis(
+        self, hot: HotGroups, partition: Partition, group: str, end: int
+    ) -> RecordSet:
+        copy = await hot.read(partition, group)
+        worth_storing = copy is None or end - copy.through > _SHORT_TAIL
+        if copy is None:
+            copy = await self._from_view(partition, Where.of("group", group), end, True)
+        records = await self._extend(copy, partition, group, end)
+        if worth_storing:
+            await hot.store(partition, group, records)
+        return records
+
+    async def _from_view(
+        self, partition: Partition, where: Where, end: int, bodies: bool
+    ) -> RecordSet:
+        columns = rows.BODIES if bodies else rows.HEADS
+        return await self._views.read(
+            partition,
+            lambda snapshot: RecordSet(snapshot.records(where, columns), snapshot.state.position),
+            end,
+        )
+
+    async def _extend(
+        self, known: RecordSet, partition: Partition, group: str, end: int
+    ) -> RecordSet:
+        if known.through >= end:
+            return known
+        tail = batches(self._log, partition, known.through, end, group.encode())
+        return known.after([c async for batch in tail for c in changes(batch.entries)], end)

@@ -1,0 +1,173 @@
+"""The hot copy of recently read groups, in Redis.
+
+Each partition has a mark, "<epoch> <offset>", that its worker advances. A group's entry is a list:
+a header of the same form, then its records. An entry of the mark's epoch is complete up to the
+later of the two offsets. If the mark is lost or skips, the epoch changes and every entry is void,
+so Redis can be flushed at any moment. Whatever Redis fails to do, the caller does without it.
+"""
+
+import logging
+import struct
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis import RedisError
+from redis.asyncio import BlockingConnectionPool, Redis
+
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.streams.errors import InvalidInput, Unavailable
+from mnemolog.streams.labels import random_label
+from mnemolog.streams.log import Entry, Partition
+from mnemolog.streams.records import Change, Record, changes, group_of
+
+logger = logging.getLogger(__name__)
+
+_TIMEOUT_S = 2
+_PAUSE_S = 5
+_MAX_ENTRY_BYTES = 16 * 2**20
+_FRAME = struct.Struct(">qqB")
+
+_PRELUDE = """
+local function header(text)
+    local epoch, through = string.match(text or '', '(%S+) (%d+)')
+    return epoch, tonumber(through)
+end
+local function written(epoch, through) return epoch .. ' ' .. string.format('%d', through) end
+local epoch, mark = header(redis.call('GET', KEYS[1]))
+local lifetime = ARGV[1]
+"""
+_READ = """
+local own, through = header(redis.call('LINDEX', KEYS[2], 0))
+if not epoch or own ~= epoch then return nil end
+redis.call('PEXPIRE', KEYS[2], lifetime)
+return {math.max(mark, through), redis.call('LRANGE', KEYS[2], 1, -1)}
+"""
+_STORE = """
+local through = tonumber(ARGV[3])
+if not epoch then
+    epoch, mark = ARGV[2], through
+    redis.call('SET', KEYS[1], written(epoch, mark), 'PX', lifetime)
+end
+if mark > through then return end
+redis.call('DEL', KEYS[2])
+redis.call('RPUSH', KEYS[2], written(epoch, through))
+for i = 4, #ARGV do redis.call('RPUSH', KEYS[2], ARGV[i]) end
+redis.call('PEXPIRE', KEYS[2], lifetime)
+"""
+_ADVANCE = """
+local start, reached = tonumber(ARGV[3]), tonumber(ARGV[4])
+if not epoch or mark < start then epoch, mark = ARGV[2], start end
+for i = 2, #KEYS do
+    local offset, record = tonumber(ARGV[2 * i + 1]), ARGV[2 * i + 2]
+    local own, through = header(redis.call('LINDEX', KEYS[i], 0))
+    if own and (own ~= epoch or record == '') then
+        redis.call('DEL', KEYS[i])
+    elseif own and offset >= math.max(mark, through) then
+        redis.call('RPUSH', KEYS[i], record)
+    end
+end
+redis.call('SET', KEYS[1], written(epoch, math.max(mark, reached)), 'PX', lifetime)
+"""
+
+
+class HotGroups:
+    def __init__(self, url: str, namespace: str, lifetime_s: float) -> None:
+        try:
+            pool = BlockingConnectionPool.from_url(
+                url,
+                timeout=_TIMEOUT_S,
+                socket_timeout=_TIMEOUT_S,
+                socket_connect_timeout=_TIMEOUT_S,
+            )
+        except ValueError as error:
+            raise InvalidInput(f"redis.url: {error}") from None
+        self._redis = Redis.from_pool(pool)
+        self._where = f"Redis at {urlsplit(url).netloc.rpartition('@')[2] or urlsplit(url).path}"
+        self._namespace = namespace
+        self._lifetime_ms = int(lifetime_s * 1000)
+        self._paused_until = 0.0
+        self._read, self._store, self._advance = (
+            self._redis.register_script(_PRELUDE + body) for body in (_READ, _STORE, _ADVANCE)
+        )
+
+    async def read(self, partition: Partition, group: str) -> RecordSet | None:
+        answer = await self._run(self._read, partition, [group], [])
+        if answer is None:
+            return None
+        through, frames = answer
+        return RecordSet().after(list(changes(map(_unpack, frames))), through)
+
+    async def store(self, partition: Partition, group: str, records: RecordSet) -> None:
+        if sum(len(record.payload) for record in records) <= _MAX_ENTRY_BYTES:
+            arguments = [random_label(), records.through, *map(_pack, records)]
+            await self._run(self._store, partition, [group], arguments)
+
+    async def advance(
+        self, partition: Partition, start: int, reached: int, batch: Sequence[Change]
+    ) -> None:
+        """Add new records to the groups that are hot. A removal drops its group's whole entry."""
+        arguments: list[Any] = [random_label(), start, reached]
+        for change in batch:
+            record = None if change.removes else change.record
+            arguments += (record.offset, _pack(record)) if record else (0, b"")
+        await self._run(self._advance, partition, [group_of(c.key) for c in batch], arguments)
+
+    async def contents(self) -> AsyncIterator[tuple[bytes, list[Record]]]:
+        """Every entry of this home, void ones too. Raises if Redis cannot be read."""
+        try:
+            async for key in self._redis.scan_iter(f"{self._namespace}:*", 1000, "list"):
+                frames = await self._redis.lrange(key, 1, -1)
+                yield key, [c.record for c in changes(map(_unpack, frames)) if c.record]
+        except RedisError as error:
+            raise self._unavailable(error) from error
+
+    async def drop(self, key: bytes) -> None:
+        try:
+            await self._redis.delete(key)
+        except RedisError as error:
+            raise self._unavailable(error) from error
+
+    async def warnings(self) -> list[str]:
+        try:
+            await self._redis.ping()
+        except RedisError as error:
+            return [f"{self._unavailable(error)}; threads are read from the views, more slowly"]
+        try:
+            config = await self._redis.config_get("save", "appendonly")
+        except RedisError:
+            return []  # managed servers often refuse CONFIG
+        if config.get("save") or config.get("appendonly") == "yes":
+            return [f"{self._where} writes to disk, where erased text stays; turn RDB and AOF off"]
+        return []
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+    async def _run(
+        self, script: Any, partition: Partition, groups: Sequence[str], arguments: Sequence[Any]
+    ) -> Any:
+        if time.monotonic() < self._paused_until:
+            return None
+        keys = [f"{self._namespace}:{{{partition}}}:{name}" for name in ("mark", *groups)]
+        try:
+            return await script(keys, [self._lifetime_ms, *arguments])
+        except RedisError as error:
+            self._paused_until = time.monotonic() + _PAUSE_S
+            logger.warning("%s; going on without it", self._unavailable(error))
+            return None
+
+    def _unavailable(self, error: RedisError) -> Unavailable:
+        return Unavailable(f"{self._where} cannot be used: {str(error).rstrip('.')}")
+
+
+def _pack(record: Record) -> bytes:
+    frame = _FRAME.pack(record.offset, record.timestamp, len(record.key))
+    return b"".join((frame, record.key.encode(), record.head, b"\n", record.payload))
+
+
+def _unpack(frame: Any) -> Entry:
+    offset, timestamp, key_length = _FRAME.unpack_from(frame)
+    value_start = _FRAME.size + key_length
+    return Entry(offset, timestamp, frame[_FRAME.size : value_start], frame[value_start:])

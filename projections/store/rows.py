@@ -1,0 +1,74 @@
+"""One row for each record: the schema of every view table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mnemolog.streams.records import Record, decode
+
+VIEW_FORMAT = 1
+
+SCHEMA = pa.schema(
+    [
+        ("key", pa.string()),
+        ("offset", pa.int64()),
+        ("timestamp", pa.int64()),
+        ("kind", pa.string()),
+        ("variant", pa.string()),
+        ("group", pa.string()),
+        ("identity", pa.string()),
+        ("owner", pa.string()),
+        ("task", pa.string()),
+        ("marks", pa.list_(pa.string())),
+        ("size", pa.int64()),
+        ("head", pa.large_string()),
+        ("body", pa.large_string()),
+        # Their embeddings, end to end. LanceDB would force one length on a column named "vectors".
+        ("passages", pa.list_(pa.float16())),
+    ]
+)
+INDEXED = ("offset", "group", "identity", "owner", "task")
+"""Indexes hold labels and offsets, never content."""
+
+HEADS = ("key", "offset", "timestamp", "head")
+BODIES = (*HEADS, "body")
+EVERYTHING = (*BODIES, "passages")
+
+_ATTRIBUTES = frozenset(SCHEMA.names) - {"marks", "size", "body", "passages"}
+_NO_VECTORS = np.empty(0, np.float16)
+
+
+def anchor() -> pa.Table:
+    """A row that is no record and is never deleted, so that a table always has a first fragment."""
+    return pa.Table.from_pylist([{"offset": -1, "marks": [], "passages": []}], SCHEMA)
+
+
+def to_table(records: Sequence[Record]) -> pa.Table:
+    vectors = [_NO_VECTORS if record.vectors is None else record.vectors for record in records]
+    bounds = np.cumsum([0, *map(len, vectors)], dtype=np.int32)
+    columns: dict[str, Any] = {name: [getattr(r, name) for r in records] for name in _ATTRIBUTES}
+    columns["marks"] = [list(record.marks) for record in records]
+    columns["size"] = [len(record.head) + len(record.payload) for record in records]
+    columns["body"] = [record.payload for record in records]
+    columns["passages"] = pa.ListArray.from_arrays(bounds, np.concatenate(vectors))
+    return pa.Table.from_pydict(columns, SCHEMA)
+
+
+def to_records(table: pa.Table) -> list[Record]:
+    """Decode rows in log order. Records read without their bodies have empty ones."""
+
+    def raw(name: str) -> list[bytes]:
+        values: list[bytes] = table[name].cast(pa.large_binary()).to_pylist()
+        return values
+
+    bodies = raw("body") if "body" in table.column_names else [b"{}"] * len(table)
+    plain = (table[name].to_pylist() for name in ("key", "offset", "timestamp"))
+    records = [decode(*row) for row in zip(*plain, raw("head"), bodies, strict=True)]
+    if records and "passages" in table.column_names:
+        lists = table["passages"].combine_chunks()
+        values, bounds = lists.values.to_numpy(), lists.offsets.to_pylist()
+        for record, start, end in zip(records, bounds, bounds[1:], strict=False):
+            record.vectors = values[start:end] if end > start else None
+    return sorted(records, key=lambda record: record.offset)

@@ -1,0 +1,268 @@
+"""A shard: the LanceDB table that holds the view of one partition.
+
+Rows, removals and the position move in one commit. Every commit also names the table's first
+fragment, so Lance refuses the later of two that started from one version. That is the fence
+against a worker that wakes after its eviction.
+"""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import lance
+import orjson
+import pyarrow as pa
+from lance.commit import CommitConflictError
+from lance.fragment import write_fragments
+
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.where import Where
+from mnemolog.streams import times
+from mnemolog.streams.errors import Conflict, Incompatible, MnemologError, Unavailable
+from mnemolog.streams.labels import random_label
+from mnemolog.streams.records import Record, group_of
+
+T = TypeVar("T")
+
+_STATE = "mnemolog"
+_READ_ATTEMPTS = 4
+_FRAGMENT_ROWS = 8192
+_SMALL_FRAGMENTS = 12
+_UNINDEXED_ROWS = 2 * _FRAGMENT_ROWS
+_OLD_VERSIONS_KEPT = timedelta(seconds=30)
+_LANCE_ERRORS = (OSError, ValueError, RuntimeError, pa.ArrowException)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ShardState:
+    format: int = rows.VIEW_FORMAT
+    position: int = 0
+    revision: str = ""
+    """Changes whenever rows go, so that a reader knows when its copy can merely be extended."""
+    current_at: int = 0
+    """The shard has missed no tombstone that was written before this time."""
+    unpurged_since: int | None = None
+    """When rows were first removed whose bytes are still in the files."""
+    purge: str = ""
+    """The last request for a purge that this shard has carried out."""
+
+
+class Snapshot(NamedTuple):
+    state: ShardState
+    dataset: Any = None
+
+    def table(
+        self, where: Where, columns: Sequence[str], start: int = 0, end: int | None = None
+    ) -> pa.Table:
+        if self.dataset is None:
+            return rows.SCHEMA.empty_table().select(columns)
+        clauses = where.clauses()
+        if start > 0 or not clauses:
+            clauses.append(f"`offset` >= {start}")
+        if end is not None:
+            clauses.append(f"`offset` < {end}")
+        return self.dataset.to_table(columns=list(columns), filter=" AND ".join(clauses))
+
+    def records(
+        self, where: Where, columns: Sequence[str], start: int = 0, end: int | None = None
+    ) -> list[Record]:
+        return rows.to_records(self.table(where, columns, start, end))
+
+    def holders(self, identities: Collection[str]) -> dict[str, str]:
+        """The key that holds each of these identities, where one does."""
+        if not identities:
+            return {}
+        found = self.table(Where.of("identity", identities), ("identity", "key")).to_pydict()
+        return dict(zip(found["identity"], found["key"], strict=True))
+
+
+class Shard:
+    """All methods block. Any thread may read; one at a time may write."""
+
+    def __init__(self, root: str, name: str, storage_options: Mapping[str, str]) -> None:
+        self.name = name
+        self.known = Snapshot(ShardState())
+        """The latest snapshot that this process has seen."""
+        self._root = root
+        self._uri = f"{root}/{name}.lance"
+        self._options = dict(storage_options) or None
+
+    def read(self, query: Callable[[Snapshot], T], fresh_to: int = times.NEVER) -> T:
+        """Query the latest snapshot, or the known one if that has reached `fresh_to`."""
+        with self._explained():
+            for _ in range(_READ_ATTEMPTS - 1):
+                try:
+                    known = self.known
+                    return query(known if known.state.position >= fresh_to else self._refresh())
+                except MnemologError:
+                    raise
+                except _LANCE_ERRORS:  # most likely a purge has removed the version under us
+                    self.known, fresh_to = Snapshot(ShardState()), times.NEVER
+            return query(self._refresh())
+
+    def latest(self) -> Snapshot:
+        return self.read(lambda snapshot: snapshot)
+
+    def commit(
+        self,
+        base: Snapshot,
+        state: ShardState,
+        added: Sequence[Record] = (),
+        removed: Collection[str] = (),
+    ) -> Snapshot:
+        """Raises Conflict, and changes nothing, if another commit has followed `base`."""
+        with self._explained():
+            dataset = base.dataset if base.dataset is not None else self._create()
+            updated, emptied = _without(dataset, removed)
+            if updated or emptied or not state.revision:
+                state = dataclasses.replace(state, revision=random_label())
+            if (updated or emptied) and state.unpurged_since is None:
+                state = dataclasses.replace(state, unpurged_since=times.now())
+            first = dataset.get_fragments()[0]
+            if first.fragment_id not in emptied:
+                updated.setdefault(first.fragment_id, first.metadata)
+            operation = lance.LanceOperation.Update(
+                removed_fragment_ids=emptied,
+                updated_fragments=list(updated.values()),
+                new_fragments=write_fragments(rows.to_table(added), dataset) if added else [],
+                fields_modified=[],
+            )
+            properties = {_STATE: orjson.dumps(state).decode()}
+            transaction = lance.Transaction(
+                dataset.version, operation, transaction_properties=properties
+            )
+            self.known = Snapshot(state, lance.LanceDataset.commit(dataset, transaction))
+            return self.known
+
+    def tidy(self) -> None:
+        """Merge small fragments and index new rows, once there are enough to slow reads down."""
+        dataset = self.latest().dataset
+        if dataset is None:
+            return
+        sizes = [fragment.metadata.physical_rows for fragment in dataset.get_fragments()]
+        small = sum(size < _FRAGMENT_ROWS // 2 for size in sizes)
+        scattered = small >= _SMALL_FRAGMENTS + len(sizes) // 8
+        if not scattered and self._unindexed(dataset) < _UNINDEXED_ROWS:
+            return
+        with self._explained():
+            dataset = self._open()
+            dataset.optimize.compact_files(target_rows_per_fragment=_FRAGMENT_ROWS)
+            if self._unindexed(dataset) >= _UNINDEXED_ROWS:
+                self._index(dataset)
+            self._restate().cleanup_old_versions(
+                older_than=_OLD_VERSIONS_KEPT, delete_unverified=False
+            )
+
+    def purge(self, request: str) -> None:
+        """Remove the bytes of every removed row, of older versions and of abandoned commits."""
+        if self.latest().dataset is None:
+            return
+        with self._explained():
+            # By default Lance rewrites a fragment only once a tenth of it has been deleted.
+            self._open().optimize.compact_files(
+                target_rows_per_fragment=_FRAGMENT_ROWS, materialize_deletions_threshold=0.0
+            )
+            self._restate().cleanup_old_versions(older_than=timedelta(0), delete_unverified=True)
+            base = self.latest()
+            self.commit(base, dataclasses.replace(base.state, unpurged_since=None, purge=request))
+
+    def _restate(self) -> Any:
+        """Commit the state again: Lance's own commits do not carry it, and cleanup would lose it."""
+        base = self.latest()
+        return self.commit(base, base.state).dataset
+
+    def _unindexed(self, dataset: Any) -> int:
+        with self._explained():
+            indexed = [index.num_rows_indexed for index in dataset.describe_indices()]
+            complete = len(indexed) == len(rows.INDEXED)
+            return int(dataset.count_rows() - (min(indexed) if complete else 0))
+
+    def _index(self, dataset: Any) -> None:
+        present = {index.field_names[0] for index in dataset.describe_indices()}
+        if present:
+            dataset.optimize.optimize_indices(num_indices_to_merge=1)
+        for column in rows.INDEXED:
+            if column not in present:
+                dataset.create_scalar_index(column, "BTREE")
+
+    def _open(self) -> Any:
+        return lance.dataset(
+            self._uri,
+            storage_options=self._options,
+            index_cache_size_bytes=32 * 2**20,
+            metadata_cache_size_bytes=16 * 2**20,
+        )
+
+    def _create(self) -> Any:
+        import lancedb  # takes seconds, and most processes never create a table
+
+        database = lancedb.connect(self._root, storage_options=self._options)
+        database.create_table(self.name, rows.anchor(), exist_ok=True)
+        created = self._refresh()
+        if created.state.position:
+            raise Conflict(f"another worker has begun the view {self.name}")
+        return created.dataset
+
+    def _refresh(self) -> Snapshot:
+        known = self.known
+        if known.dataset is None:
+            try:
+                dataset = self._open()
+            except ValueError as error:
+                if "was not found" not in str(error):
+                    raise
+                return known
+        elif (version := known.dataset.latest_version) == known.dataset.version:
+            return known
+        else:
+            dataset = known.dataset.checkout_version(version)
+        self.known = Snapshot(self._state_of(dataset), dataset)
+        return self.known
+
+    def _state_of(self, dataset: Any) -> ShardState:
+        for version in range(dataset.version, 1, -1):
+            transaction = dataset.read_transaction(version)
+            if stored := (transaction.transaction_properties or {}).get(_STATE):
+                fields = orjson.loads(stored)
+                if fields["format"] > rows.VIEW_FORMAT:
+                    raise Incompatible(
+                        f"the view {self.name} has format {fields['format']}, and this release "
+                        f"reads up to {rows.VIEW_FORMAT}; upgrade mnemolog"
+                    )
+                return ShardState(**fields)
+        return ShardState()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except MnemologError:
+            raise
+        except CommitConflictError as error:
+            raise Conflict(f"another worker has written to the view {self.name}") from error
+        except _LANCE_ERRORS as error:
+            raise Unavailable(f"the view at {self._uri} cannot be used: {error}") from error
+
+
+def _without(dataset: Any, keys: Collection[str]) -> tuple[dict[int, Any], list[int]]:
+    """Write deletion files. Returns the fragments that changed, and the ids of those now empty."""
+    updated: dict[int, Any] = {}
+    emptied: list[int] = []
+    if not keys:
+        return updated, emptied
+    where = Where.of("group", map(group_of, keys)) & Where.of("key", keys)
+    found = dataset.to_table(
+        columns=[], filter=" AND ".join(where.clauses()), with_row_address=True
+    )
+    by_fragment = defaultdict(list)
+    for address in found["_rowaddr"].to_pylist():
+        by_fragment[address >> 32].append(address & 0xFFFFFFFF)
+    for fragment_id, offsets in by_fragment.items():
+        if (metadata := dataset.get_fragment(fragment_id).delete_rows(offsets)) is None:
+            emptied.append(fragment_id)
+        else:
+            updated[fragment_id] = metadata
+    return updated, emptied

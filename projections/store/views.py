@@ -1,0 +1,103 @@
+"""Which tables serve now, as the control board says, and the files that lie behind them."""
+
+import asyncio
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from lance.file import LanceFileSession
+
+from mnemolog.projections.store.shard import Shard, Snapshot
+from mnemolog.streams.boards import Board
+from mnemolog.streams.errors import Unavailable
+from mnemolog.streams.labels import random_label
+from mnemolog.streams.log import Log, Partition
+
+T = TypeVar("T")
+
+SERVING = "views"
+"""The key, on the control board, of the generation that serves and of its embedder."""
+
+
+class Views:
+    """A table's name is never used twice, so nothing cached can be mistaken for a newer table."""
+
+    def __init__(
+        self, root: str, storage_options: Mapping[str, str], log: Log, control: Board
+    ) -> None:
+        self._log = log
+        self.root = root.rstrip("/")
+        self._options = storage_options
+        self._control = control
+        self._shards: dict[Partition, Shard] = {}
+
+    @property
+    def generation(self) -> str:
+        return str(self._control.get(SERVING)["generation"])
+
+    @property
+    def embedder(self) -> str:
+        return str(self._control.get(SERVING)["embedder"])
+
+    def shard(self, partition: Partition) -> Shard:
+        suffix = self._control.get(self._replacement_key(partition)) or self.generation
+        shard = self._shards.get(partition)
+        if shard is None or not shard.name.endswith(suffix):
+            shard = self._shards[partition] = self.shard_of(suffix, partition)
+        return shard
+
+    async def read(self, partition: Partition, query: Callable[[Snapshot], T], fresh_to: int) -> T:
+        """Query a partition's shard, and its successor if a rebuild takes it away meanwhile."""
+        while True:
+            shard = self.shard(partition)
+            try:
+                answer = await asyncio.to_thread(shard.read, query, fresh_to)
+            except Unavailable:
+                if not await self._has_successor(partition, shard):
+                    raise
+            else:
+                found = shard.known.dataset is not None or fresh_to == 0
+                if found or not await self._has_successor(partition, shard):
+                    return answer
+
+    def shard_of(self, generation: str, partition: Partition) -> Shard:
+        return Shard(self.root, f"{partition}-{generation}", self._options)
+
+    async def serve(self, generation: str, embedder: str) -> None:
+        await self._control.post({SERVING: {"generation": generation, "embedder": embedder}})
+
+    async def replace(self, partition: Partition) -> None:
+        """Give up one shard for an empty one, which its worker then fills from the log."""
+        await self._control.post({self._replacement_key(partition): random_label()})
+
+    def session(self) -> LanceFileSession:
+        return LanceFileSession(self.root, dict(self._options) or None)
+
+    def files(self) -> list[str]:
+        """Every file under the root, whether or not a table still refers to it. Blocks."""
+        try:
+            files: list[str] = self.session().list()
+        except OSError as error:
+            raise Unavailable(f"the views at {self.root} cannot be listed: {error}") from error
+        return files
+
+    def tables(self) -> set[str]:
+        folders = {path.partition("/")[0] for path in self.files()}
+        return {name.removesuffix(".lance") for name in folders if name.endswith(".lance")}
+
+    def drop(self, table: str) -> None:
+        """Delete a table's files one by one, which works on a damaged table too. Blocks."""
+        if "://" not in self.root:
+            shutil.rmtree(Path(self.root, f"{table}.lance"), ignore_errors=True)
+            return
+        session = self.session()
+        for path in session.list(f"{table}.lance"):
+            session.delete_file(path)
+
+    async def _has_successor(self, partition: Partition, shard: Shard) -> bool:
+        await self._control.catch_up((await self._log.ends())[self._control.partition])
+        return self.shard(partition) is not shard
+
+    def _replacement_key(self, partition: Partition) -> str:
+        return f"{SERVING}/{self.generation}/{partition}"

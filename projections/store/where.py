@@ -1,0 +1,49 @@
+"""Selections of records. They hold labels only, so users' text never enters a query."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from mnemolog.streams.records import Record
+
+Column = Literal["key", "group", "identity", "owner", "task", "kind", "variant", "marks"]
+
+_OPAQUE = re.compile(r"[a-z0-9._-]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Where:
+    """The records that, for each column, have one of its values."""
+
+    terms: tuple[tuple[Column, frozenset[str]], ...] = ()
+
+    @classmethod
+    def of(cls, column: Column, values: str | Iterable[str]) -> "Where":
+        return cls(((column, frozenset([values] if isinstance(values, str) else values)),))
+
+    def __and__(self, other: "Where") -> "Where":
+        return Where(self.terms + other.terms)
+
+    def values(self, column: Column) -> frozenset[str] | None:
+        return next((values for name, values in self.terms if name == column), None)
+
+    def matches(self, record: Record) -> bool:
+        return all(
+            not values.isdisjoint(record.marks)
+            if column == "marks"
+            else getattr(record, column) in values
+            for column, values in self.terms
+        )
+
+    def clauses(self) -> list[str]:
+        return [_clause(column, values) for column, values in self.terms]
+
+
+def _clause(column: Column, values: frozenset[str]) -> str:
+    if not values:
+        return "false"
+    if not all(map(_OPAQUE.fullmatch, values)):
+        raise ValueError(f"only labels may select by {column}")
+    listed = ", ".join(f"'{value}'" for value in values)
+    return f"array_has_any(marks, [{listed}])" if column == "marks" else f"`{column}` IN ({listed})"

@@ -1,0 +1,30 @@
+"""Every projection. A new one is a module and a line here."""
+
+from mnemolog.projections import dead_letters, episodic, items, pages, procedural, semantic, thread
+from mnemolog.projections.projection import Projection
+from mnemolog.streams.errors import Incompatible
+
+PROJECTIONS: tuple[Projection, ...] = (
+    episodic.EVENTS,
+    episodic.ERASED_EVENTS,
+    *semantic.PROJECTIONS,
+    *pages.PROJECTIONS,
+    *items.PROJECTIONS,
+    *procedural.PROJECTIONS,
+    *thread.PROJECTIONS,
+    dead_letters.LETTERS,
+)
+
+DERIVERS = tuple(deriver for projection in PROJECTIONS for deriver in projection.derivers)
+
+_BY_KIND = {kind: projection for projection in PROJECTIONS for kind in projection.kinds}
+
+
+def projection_of(kind: str) -> Projection:
+    try:
+        return _BY_KIND[kind]
+    except KeyError:
+        raise Incompatible(
+            f"the log holds records of kind {kind!r}, which this release does not know; "
+            "upgrade mnemolog"
+        ) from None

@@ -1,0 +1,6 @@
+"""The thread tier: the working state of a conversation."""
+
+from mnemolog.projections.thread.closing import MARKERS
+from mnemolog.projections.thread.state import STATES
+
+PROJECTIONS = (MARKERS, STATES)

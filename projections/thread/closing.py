@@ -1,0 +1,73 @@
+"""Records that act on a thread's whole tier, and the rule for who may touch it."""
+
+from collections.abc import Iterable, Sequence
+
+from mnemolog.projections.projection import Projection, Reader
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.streams.labels import Labels, Origin, random_label
+from mnemolog.streams.log import EPISODES, THREADS
+from mnemolog.streams.records import Draft, Record
+
+CLOSING = "thread-closing"
+ACTIVITY = "thread-activity"
+
+
+def closing(labels: Labels, group: str, owners: Iterable[str] | None, slot: str) -> Draft:
+    """Drops what these owners, or everyone, wrote before it.
+
+    It is in no user's scope: erasing it would bring back what it closed for somebody else.
+    """
+    identity = random_label()
+    return Draft(
+        kind=CLOSING,
+        group=group,
+        identity=identity,
+        origins=(labels.origin(identity),),
+        slot=slot,
+        body={"owners": None if owners is None else sorted(owners)},
+    )
+
+
+def activity(tenant: str, group: str, start: int, end: int) -> Draft:
+    """Says that a thread was never idle in this period, before the writes that show it go."""
+    identity = random_label()
+    return Draft(
+        kind=ACTIVITY,
+        group=group,
+        identity=identity,
+        origins=(Origin(identity, tenant, "", "", (), start),),
+        time=start,
+        recorded_at=end,
+        body={},
+    )
+
+
+def closed(records: Sequence[Record]) -> set[str]:
+    """The keys of a group's records that a later closing has dropped."""
+    keys = set()
+    owners: set[str] = set()
+    everyone = False
+    for record in reversed(records):
+        if record.kind == CLOSING:
+            everyone = everyone or record.body["owners"] is None
+            owners.update(record.body["owners"] or ())
+        elif everyone or record.owner in owners:
+            keys.add(record.key)
+    return keys
+
+
+async def owners_open_to(reader: Reader, group: str, user: str) -> set[str]:
+    """A user, by label, may touch their own records, and no user's unless the thread is others'."""
+    users: set[str] = set()
+    for topic in (THREADS, EPISODES):
+        users |= (await reader.group(topic, group)).folded(_users)
+        if user in users:
+            break
+    return {user, ""} if user in users or not users else {user}
+
+
+def _users(records: RecordSet) -> set[str]:
+    return {record.owner for record in records} - {""}
+
+
+MARKERS = Projection(kinds=(CLOSING, ACTIVITY), topic=THREADS, tier="thread")

@@ -1,0 +1,53 @@
+"""A thread's state: one value, replaced by conditional writes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from mnemolog.projections.projection import Projection
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.streams.labels import Labels, random_label
+from mnemolog.streams.log import THREADS
+from mnemolog.streams.records import Draft, Record
+
+STATE = "state"
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """`version` is opaque and never reused."""
+
+    value: Any
+    version: str
+
+
+def to_draft(labels: Labels, thread: str, user: str | None, value: object, seen: int) -> Draft:
+    identity = random_label()
+    origin = labels.origin(identity, user=user, thread=thread)
+    return Draft(
+        kind=STATE,
+        group=origin.thread,
+        identity=identity,
+        origins=(origin,),
+        owner=origin.user,
+        body={"user": user, "value": value},
+        slot=STATE,
+        seen=seen,
+    )
+
+
+def current(records: RecordSet) -> Record | None:
+    return next((record for record in reversed(records.records) if record.kind == STATE), None)
+
+
+def to_state(record: Record) -> State:
+    return State(orjson.loads(record.payload)["value"], record.identity)
+
+
+STATES = Projection(
+    kinds=(STATE,),
+    topic=THREADS,
+    tier="thread",
+    spent=lambda records: records.of_kind(STATE)[:-1],
+)
