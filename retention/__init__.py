@@ -1,0 +1,1 @@
+"""When things go, and the proof that they went."""

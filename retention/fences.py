@@ -1,0 +1,49 @@
+"""Fences say, in labels, what is erased. Legal holds have the same shape."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mnemolog.streams.labels import Origin
+
+
+class Fence(NamedTuple):
+    """Covers an origin that has every mark of the clause and dates from `at` or earlier."""
+
+    id: str
+    """The erasure or hold that it belongs to."""
+    clause: frozenset[str]
+    at: int
+
+
+class Fences:
+    """A check costs the same however many fences there are."""
+
+    def __init__(self, fences: Iterable[Fence] = ()) -> None:
+        self._by_mark: dict[str, list[Fence]] = defaultdict(list)
+        for fence in fences:
+            self.add(fence)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_mark)
+
+    def add(self, fence: Fence) -> None:
+        self._by_mark[min(fence.clause)].append(fence)
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """Whatever a fence covers has at least one of these."""
+        return frozenset(self._by_mark)
+
+    def matches(self, origins: Iterable[Origin]) -> Iterator[tuple[Fence, Origin]]:
+        """The fences in whose scope an origin lies, whatever its date."""
+        for origin in origins if self._by_mark else ():
+            marks = origin.marks
+            for mark in self._by_mark.keys() & marks:
+                yield from ((f, origin) for f in self._by_mark[mark] if f.clause <= marks)
+
+    def covering(self, origins: Iterable[Origin]) -> set[str]:
+        return {fence.id for fence, origin in self.matches(origins) if origin.since <= fence.at}
+
+    def cover(self, origins: Iterable[Origin]) -> bool:
+        return bool(self._by_mark) and bool(self.covering(origins))

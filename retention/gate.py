@@ -1,0 +1,110 @@
+"""The gate: the one way in and out of the log, for callers and workers alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mnemolog.projections.episodic import ERASED_EVENT, EVENT
+from mnemolog.projections.record_sets import losers
+from mnemolog.projections.store.stores import Stores
+from mnemolog.projections.table import projection_of
+from mnemolog.retention.ledger import PURGE, Ledger
+from mnemolog.retention.reading import Reading
+from mnemolog.streams.boards import Board, Posted
+from mnemolog.streams.errors import InvalidInput
+from mnemolog.streams.labels import Hasher
+from mnemolog.streams.log import EPISODES, Message, Offsets, partition_of
+from mnemolog.streams.records import Draft, encode, new_key
+
+
+class Written(NamedTuple):
+    ends: Offsets
+    """For each partition written to, the offset just past the write."""
+    suppressed: list[Draft]
+
+
+class Gate:
+    def __init__(self, stores: Stores, ledger: Ledger, positions: Board, hasher: Hasher) -> None:
+        self.stores = stores
+        self.log = stores.log
+        self.ledger = ledger
+        self.positions = positions
+        self.hasher = hasher
+        ledger.control.listen(self._drop_caches_on_purge)
+
+    async def look(self) -> Reading:
+        """Catch up with the ledger, so that no erasure already acknowledged can be missed."""
+        ends = await self.log.ends()
+        await self.ledger.control.catch_up(ends[self.ledger.control.partition])
+        return Reading(self.stores, self.ledger, ends)
+
+    async def look_at_workers(self) -> Reading:
+        """The same, and catch up with the positions too."""
+        reading = await self.look()
+        await self.positions.catch_up(reading.ends[self.positions.partition])
+        return reading
+
+    async def write(self, drafts: Sequence[Draft]) -> Written:
+        """Append all but what is erased. If one draft cannot be stored, none is."""
+        messages = self._messages(drafts)
+        if not messages:
+            return Written({}, [])
+        ends = (await self.look()).ends
+        erased = await self._erased(drafts, ends) if self.ledger.fences else set()
+        kept = [message for at, message in enumerate(messages) if at not in erased]
+        return Written(await self._send(kept), [drafts[at] for at in sorted(erased)])
+
+    async def write_unchecked(self, drafts: Sequence[Draft]) -> Offsets:
+        """Append without asking the ledger, for callers that just have."""
+        return await self._send(self._messages(drafts))
+
+    async def write_if(self, draft: Draft) -> bool:
+        """Append a conditional write, and read back whether the log let it win."""
+        (message,) = self._messages([draft])
+        if self.ledger.fences.cover(draft.origins):
+            return False
+        ends = await self._send([message])
+        stored = await self.stores.groups.read(message.partition.topic, draft.group, ends)
+        if all(record.identity != draft.identity for record in losers(stored)):
+            return True
+        # Left in the log, it would win as soon as the write that beat it was erased.
+        await self.log.append([message._replace(value=None)])
+        return False
+
+    def _messages(self, drafts: Sequence[Draft]) -> list[Message]:
+        messages: list[Message] = []
+        for draft in drafts:
+            projection = projection_of(draft.kind)
+            try:
+                value = encode(draft, max_bytes=projection.max_bytes)
+            except InvalidInput as error:
+                raise InvalidInput(f"{draft.kind} {len(messages)}: {error}") from None
+            partition = partition_of(self.log, projection.topic, draft.group)
+            messages.append(Message(partition, new_key(draft.group).encode(), value))
+        return messages
+
+    async def _send(self, messages: Sequence[Message]) -> Offsets:
+        offsets = await self.log.append(messages) if messages else []
+        return {m.partition: offset + 1 for m, offset in zip(messages, offsets, strict=True)}
+
+    async def _erased(self, drafts: Sequence[Draft], ends: Offsets) -> set[int]:
+        """The drafts that are dated before an erasure of their scope, or have an erased identity."""
+        fences = self.ledger.fences
+        erased = set()
+        identities: dict[str, set[str]] = {}
+        for at, draft in enumerate(drafts):
+            if fences.cover(draft.origins):
+                erased.add(at)
+            elif draft.kind == EVENT and any(fences.matches(draft.origins)):
+                if draft.group not in identities:
+                    identities[draft.group] = {
+                        record.identity
+                        for record in await self.stores.groups.read(EPISODES, draft.group, ends)
+                        if record.kind == ERASED_EVENT or fences.cover(record.origins)
+                    }
+                if draft.identity in identities[draft.group]:
+                    erased.add(at)
+        return erased
+
+    def _drop_caches_on_purge(self, key: str, posted: Posted) -> None:
+        if key == PURGE:
+            self.stores.clear_caches()

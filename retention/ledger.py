@@ -1,0 +1,148 @@
+"""The ledger: erasures, holds and the policy, as the control board has them. It holds no names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from mnemolog.retention.fences import Fence, Fences
+from mnemolog.retention.policy import Policy, RetentionSettings
+from mnemolog.streams.boards import Board, Posted
+from mnemolog.streams.labels import Hasher, random_label
+from mnemolog.streams.times import NEVER
+
+POLICY = "policy"
+PURGE = "purge"
+ERASURE = "erasure/"
+HOLD = "hold/"
+
+_WIDENING = "widening/"
+_PROGRESS = "progress/"
+_URGENT = "urgent/"
+_RELEASE = "release/"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """An erasure or a hold, as it was asked for. It never changes."""
+
+    id: str
+    tenant: str
+    fields: list[str]
+    clauses: list[list[str]]
+    user: str = ""
+    """If set, the threads of this user are covered too, as far as they were written by no user."""
+    reference: str = ""
+    counts: dict[str, int] = field(default_factory=dict)
+    at: int | None = None
+    """None until it is posted, when the log's clock decides."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far an erasure has come."""
+
+    state: str = "hidden"
+    waiting_for: str = "the next purge"
+    removed: dict[str, int] = field(default_factory=dict)
+    holds: list[str] = field(default_factory=list)
+    checked: dict[str, int] = field(default_factory=dict)
+    finished_at: int | None = None
+
+
+class Ledger:
+    def __init__(self, control: Board, hasher: Hasher, default: RetentionSettings) -> None:
+        self.control = control
+        self.policy = Policy(default, hasher)
+        self.fences = Fences()
+        self.holds = Fences()
+        self.erasures: dict[str, Request] = {}
+        self.active_holds: dict[str, Request] = {}
+        self.revision = 0
+        """Changes whenever something that could be read may have become hidden."""
+        self._hasher = hasher
+        self._clauses: dict[str, set[frozenset[str]]] = {}
+        control.listen(self._apply)
+
+    def fences_of(self, request: Request) -> list[Fence]:
+        at = NEVER if request.id in self.active_holds or request.at is None else request.at
+        return [Fence(request.id, clause, at) for clause in self._clauses.get(request.id, ())]
+
+    def progress(self, id: str) -> Progress:
+        return Progress(**self.control.get(_PROGRESS + id, {}))
+
+    def is_urgent(self, id: str) -> bool:
+        return bool(self.control.get(_URGENT + id))
+
+    async def record(self, kind: str, requests: Iterable[Request]) -> None:
+        await self.control.post({kind + request.id: asdict(request) for request in requests})
+
+    async def widen(self, clauses: Mapping[str, Iterable[frozenset[str]]]) -> None:
+        """Add to erasures or holds, by id, the clauses that they lack."""
+        new = {id: set(own) - self._clauses[id] for id, own in clauses.items()}
+        await self.control.post(
+            {
+                f"{_WIDENING}{id}/{random_label()}": [sorted(clause) for clause in own]
+                for id, own in new.items()
+                if own
+            }
+        )
+
+    async def report(self, progress: Mapping[str, Progress]) -> None:
+        await self.control.post(
+            {
+                _PROGRESS + id: asdict(now)
+                for id, now in progress.items()
+                if now != self.progress(id)
+            }
+        )
+
+    async def hurry(self, ids: Iterable[str]) -> None:
+        await self.control.post({_URGENT + id: True for id in ids if not self.is_urgent(id)})
+
+    async def release(self, id: str) -> None:
+        await self.control.post({_RELEASE + id: True})
+
+    async def set_policy(self, settings: RetentionSettings) -> None:
+        await self.control.post({POLICY: settings.model_dump(exclude_none=True)})
+
+    def _apply(self, key: str, posted: Posted) -> None:
+        kind, _, rest = key.partition("/")
+        id = rest.partition("/")[0]
+        if key == POLICY:
+            self.policy = Policy(RetentionSettings.model_validate(posted.value), self._hasher)
+        elif f"{kind}/" == ERASURE:
+            self._add_clauses(
+                self.erasures.setdefault(id, _request(posted)), posted.value["clauses"]
+            )
+        elif f"{kind}/" == HOLD:
+            self.active_holds[id] = _request(posted)
+            self._add_clauses(self.active_holds[id], posted.value["clauses"])
+        elif f"{kind}/" == _WIDENING and (
+            request := self.erasures.get(id) or self.active_holds.get(id)
+        ):
+            self._add_clauses(request, posted.value)
+        elif f"{kind}/" == _RELEASE:
+            self.active_holds.pop(id, None)
+            self.holds = Fences(f for h in self.active_holds.values() for f in self.fences_of(h))
+        else:
+            return
+        self.revision += 1
+
+    def _add_clauses(self, request: Request, clauses: Any) -> None:
+        known = self._clauses.setdefault(request.id, set())
+        for clause in set(map(frozenset, clauses)) - known:
+            known.add(clause)
+            if request.id in self.active_holds:
+                self.holds.add(Fence(request.id, clause, NEVER))
+            else:
+                self.fences.add(Fence(request.id, clause, request.at or 0))
+
+
+def end_of_tick(timestamp: int) -> int:
+    """Kafka's clock counts milliseconds. What shares one with a deletion counts as before it."""
+    return timestamp - timestamp % 1000 + 999
+
+
+def _request(posted: Posted) -> Request:
+    request = Request(**posted.value)
+    return request if request.at else replace(request, at=end_of_tick(posted.timestamp))

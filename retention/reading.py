@@ -1,0 +1,102 @@
+"""One look at a home. Every read goes through here, and so obeys fences and schedules."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from mnemolog.projections.record_sets import RecordSet, losers
+from mnemolog.projections.store.stores import Stores
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import projection_of
+from mnemolog.projections.thread.closing import closed
+from mnemolog.retention import expiry
+from mnemolog.retention.ledger import Ledger
+from mnemolog.streams import times
+from mnemolog.streams.log import EPISODES, THREADS, Offsets
+from mnemolog.streams.records import Record, as_remains
+
+
+class _Shown(NamedTuple):
+    """What a set of stored records shows, until the ledger changes or the next one expires."""
+
+    records: RecordSet
+    revision: int
+    until: int
+
+
+class Reading:
+    def __init__(self, stores: Stores, ledger: Ledger, ends: Offsets) -> None:
+        self.ends = ends
+        # The log's clock may be ahead of ours by a rounding; what it has stamped has happened.
+        self.now = times.now() + 1000
+        self._stores = stores
+        self._ledger = ledger
+
+    async def group(self, topic: str, group: str) -> RecordSet:
+        stored = await self._stores.groups.read(topic, group, self.ends)
+        if topic == THREADS:
+            return await self._thread_tier(stored, group)
+        return self._show(stored)
+
+    async def find(self, topic: str, where: Where) -> RecordSet:
+        stored = await self._stores.groups.find(topic, where, self.ends, bodies=True)
+        if topic != THREADS:
+            return self._show(stored)
+        groups = [await self.group(topic, group) for group in {record.group for record in stored}]
+        return RecordSet([record for group in groups for record in group if where.matches(record)])
+
+    async def indexed(self, topic: str, where: Where) -> RecordSet:
+        return self._show(await self._stores.working_sets.read(topic, where, self.ends))
+
+    def visible(self, records: Iterable[Record]) -> list[Record]:
+        """For records taken out of their groups: those that are neither erased nor expired."""
+        policy = self._ledger.policy
+        return [r for r in self._unfenced(records) if expiry.deadline(r, policy) > self.now]
+
+    def _show(self, stored: RecordSet) -> RecordSet:
+        if (known := self._known(stored)) is not None:
+            return known
+        records = self._unfenced(_winners(stored))
+        return self._keep(stored, records, expiry.deadlines(records, self._ledger.policy, self.now))
+
+    async def _thread_tier(self, stored: RecordSet, group: str) -> RecordSet:
+        if (known := self._known(stored)) is not None:
+            return known
+        deadlines = expiry.idle_deadlines(stored.records, (), self._ledger.policy)
+        if min(deadlines.values(), default=times.NEVER) <= self.now:
+            events = await self._stores.groups.read(EPISODES, group, self.ends)
+            deadlines = expiry.idle_deadlines(stored.records, events, self._ledger.policy)
+        winners = _winners(stored)
+        dropped = closed(winners)
+        records = self._unfenced(record for record in winners if record.key not in dropped)
+        return self._keep(stored, records, deadlines)
+
+    def _unfenced(self, records: Iterable[Record]) -> list[Record]:
+        fences = self._ledger.fences
+        return [r for r in records if not fences.cover(r.origins)] if fences else list(records)
+
+    def _known(self, stored: RecordSet) -> RecordSet | None:
+        shown: _Shown | None = stored.memo.get(_Shown)
+        if shown and shown.revision == self._ledger.revision and self.now < shown.until:
+            return shown.records.reaching(stored.through)
+        return None
+
+    def _keep(
+        self, stored: RecordSet, records: Sequence[Record], deadlines: dict[str, int]
+    ) -> RecordSet:
+        kept, until = [], times.NEVER
+        for record in records:
+            if deadlines[record.key] > self.now:
+                kept.append(record)
+                until = min(until, deadlines[record.key])
+            elif remains := projection_of(record.kind).on_expiry(record):
+                kept.append(as_remains(record, remains))
+        before: _Shown | None = stored.memo.get(_Shown)
+        # Most changes to the ledger concern somebody else, and what was folded can stay.
+        shown = before.records if before and before.records.records == kept else RecordSet(kept)
+        stored.memo[_Shown] = _Shown(shown, self._ledger.revision, until)
+        return shown.reaching(stored.through)
+
+
+def _winners(stored: RecordSet) -> Sequence[Record]:
+    lost = set(losers(stored))
+    return [record for record in stored if record not in lost] if lost else stored.records

@@ -1,0 +1,89 @@
+"""Finds what fences cover, wherever it is: on the inbox, in the log or in the views."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mnemolog.projections import inbox
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.scans import scan
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import projection_of
+from mnemolog.retention.fences import Fence, Fences
+from mnemolog.retention.gate import Gate
+from mnemolog.retention.positions import door_position
+from mnemolog.streams.labels import without_user
+from mnemolog.streams.log import HEARTBEAT, INBOX, RECORD_TOPICS, Partition, batches, partitions
+from mnemolog.streams.records import Draft, Record
+
+Visit = Callable[[Record | Draft], None]
+
+
+@dataclass
+class Findings:
+    counts: Counter[str] = field(default_factory=Counter)
+    """By tier, leaving out what an earlier erasure already hides."""
+    refs: set[str] = field(default_factory=set)
+    """Up to two of the things found: enough to tell whether an id is ambiguous."""
+    widening: set[frozenset[str]] = field(default_factory=set)
+    """Clauses for what no user wrote in the user's threads."""
+
+
+async def survey(
+    gate: Gate, fences: Sequence[Fence], users: Mapping[str, str]
+) -> Mapping[str, Findings]:
+    """Findings by fence id, for any number of fences in two passes. It waits for no worker.
+
+    `users` gives, by fence id, the label of the user whose threads are to be covered as well.
+    """
+    findings: dict[str, Findings] = defaultdict(Findings)
+    direct = Fences(fences)
+
+    def count(found: Record | Draft, ids: Iterable[str]) -> None:
+        if not gate.ledger.fences.cover(found.origins):
+            for id in ids:
+                findings[id].counts[projection_of(found.kind).tier] += 1
+
+    def visit_direct(found: Record | Draft) -> None:
+        count(found, direct.covering(found.origins))
+        for fence, origin in direct.matches(found.origins):
+            if origin.since > fence.at:
+                continue
+            own = findings[fence.id]
+            if len(own.refs) < 2 and not gate.ledger.fences.cover([origin]):
+                own.refs.add(origin.ref)
+            if origin.thread and origin.user and origin.user == users.get(fence.id):
+                own.widening.add(fence.clause - {origin.user} | {without_user(origin.thread)})
+
+    await _walk(gate, direct.marks, visit_direct)
+    times = {fence.id: fence.at for fence in fences}
+    wider = Fences(Fence(id, c, times[id]) for id, own in findings.items() for c in own.widening)
+    if wider:
+        await _walk(
+            gate,
+            wider.marks,
+            lambda found: count(
+                found, wider.covering(found.origins) - direct.covering(found.origins)
+            ),
+        )
+    return findings
+
+
+async def _walk(gate: Gate, marks: Collection[str], visit: Visit) -> None:
+    # The inbox goes first: whatever leaves it meanwhile is then found further on.
+    ends = (await gate.look_at_workers()).ends
+    for door in partitions(gate.log, INBOX):
+        async for batch in batches(gate.log, door, door_position(gate, door), ends[door]):
+            for entry in batch.entries:
+                if entry.key != HEARTBEAT:
+                    visit(inbox.read_entry(gate.hasher, door, entry))
+    where = Where.of("marks", marks)
+
+    async def walk(partition: Partition) -> None:
+        end = ends[partition]
+        async for chunk in scan(gate.log, gate.stores.views, partition, where, 0, end, rows.HEADS):
+            for record in chunk.records:
+                visit(record)
+
+    await asyncio.gather(*map(walk, partitions(gate.log, *RECORD_TOPICS)))
