@@ -1,0 +1,3 @@
+from mnemolog.cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""Declares a call once, as a coroutine, and serves it to blocking and asynchronous callers."""
+
+import functools
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    TypeVar,
+    overload,
+)
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from mnemolog.home import Home
+from mnemolog.streams.errors import InvalidInput, explain
+from mnemolog.streams.labels import Labels
+
+if TYPE_CHECKING:
+    from mnemolog.memory import Memory
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Right = Literal["read", "write", "erase", "admin"]
+"""What a caller must be allowed, where callers are not all trusted."""
+
+CALLS: dict[str, "Call[..., Any]"] = {}
+"""Every public call, by name."""
+
+
+class Calls:
+    """The base of each group of calls. Inside a call, `self` has the home and the tenant's labels,
+    and its other calls are plain coroutines."""
+
+    _style: ClassVar[Literal["direct", "blocking", "awaited"]] = "direct"
+    _home: Home
+    _labels: Labels
+
+
+class Call(Generic[P, R]):
+    def __init__(self, function: Callable[..., Coroutine[Any, Any, R]], right: Right) -> None:
+        self.function = function
+        self.right = right
+        name = function.__name__
+        CALLS[name] = self
+
+        @functools.wraps(function)
+        async def direct(calls: Calls, /, *args: Any, **kwargs: Any) -> R:
+            with _explained(name):
+                return await self._validated(calls, *args, **kwargs)
+
+        @functools.wraps(function)
+        def blocking(memory: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return memory._engine.wait(memory._engine.call(name, args, kwargs))
+
+        @functools.wraps(function)
+        async def awaited(memory: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return await memory._engine.relay(memory._engine.call(name, args, kwargs))
+
+        self._by_style = {"direct": direct, "blocking": blocking, "awaited": awaited}
+
+    @functools.cached_property
+    def _validated(self) -> Callable[..., Coroutine[Any, Any, R]]:
+        return _validating(self.function)
+
+    @overload
+    def __get__(self, instance: "Memory", owner: type[Calls]) -> Callable[P, R]: ...
+    @overload
+    def __get__(
+        self, instance: Calls | None, owner: type[Calls]
+    ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    def __get__(self, instance: Calls | None, owner: type[Calls]) -> Any:
+        return self._by_style[owner._style].__get__(instance, owner)
+
+
+def call(
+    right: Right,
+) -> Callable[[Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]], Call[P, R]]:
+    """Make a coroutine method part of Memory and AsyncMemory. Its annotations check its arguments."""
+    return lambda function: Call(function, right)
+
+
+def checked_stream(
+    function: Callable[P, AsyncGenerator[R, None]],
+) -> Callable[P, AsyncGenerator[R, None]]:
+    """Check the arguments of an asynchronous generator as those of a call are checked."""
+    validated = functools.cache(lambda: _validating(function))
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[R, None]:
+        with _explained(function.__name__.strip("_")):
+            return validated()(*args, **kwargs)
+
+    return checked
+
+
+def _validating(function: Callable[P, R]) -> Callable[P, R]:
+    return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InvalidInput(f"{name}: {explain(error)}") from None

@@ -1,0 +1,7 @@
+"""checkpoints."""
+
+from mnemolog.calls.call import Calls
+
+
+class CheckpointCalls(Calls):
+    pass

@@ -1,0 +1,7 @@
+"""context."""
+
+from mnemolog.calls.call import Calls
+
+
+class ContextCalls(Calls):
+    pass

@@ -1,0 +1,111 @@
+"""Deleting, and following a deletion to its end."""
+
+import asyncio
+from typing import Any
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.calls.episodes import Seconds
+from mnemolog.retention.ledger import ERASURE
+from mnemolog.retention.receipts import Erasure, describe
+from mnemolog.retention.requests import Asked, prepare, reference_label
+from mnemolog.retention.scopes import DeletionScope
+from mnemolog.streams.errors import Behind, InvalidInput, NotFound
+from mnemolog.streams.labels import random_label
+from mnemolog.streams.values import Name
+
+_POLL_S = 0.05
+_CLOCK_TICK_S = 0.002
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "..."
+
+
+UNSET: Any = _Unset()
+"""The default of a scope's field, so that an explicit None can be refused."""
+
+
+class ErasureCalls(Calls):
+    @call("erase")
+    async def forget(
+        self,
+        *,
+        user: Name = UNSET,
+        agent: Name = UNSET,
+        thread: Name = UNSET,
+        id: Name = UNSET,
+        namespace: tuple[Name, ...] = UNSET,
+        everything: bool = False,
+        reference: Name | None = None,
+        dry_run: bool = False,
+        wait: bool = False,
+        timeout: Seconds | None = None,
+    ) -> Erasure:
+        """Erase a scope, whose fields combine with AND, and all that was derived from it.
+
+        When this returns, no read shows the data. With `wait`, its bytes are gone too, or held.
+        """
+        scope = self._scope(
+            everything, user=user, agent=agent, thread=thread, id=id, namespace=namespace
+        )
+        ledger = self._home.gate.ledger
+        (request,) = await prepare(self._home.gate, [Asked(random_label(), scope, reference)])
+        if isinstance(request, InvalidInput):
+            raise request
+        if dry_run:
+            return describe(ledger, request)
+        await ledger.record(ERASURE, [request])
+        await asyncio.sleep(_CLOCK_TICK_S)  # so that the caller's next write dates from after it
+        if wait:
+            return await self.hurry_erasure(request.id, timeout=timeout)
+        return describe(ledger, ledger.erasures[request.id])
+
+    @call("erase")
+    async def erasure(self, id_or_reference: Name) -> Erasure:
+        """An erasure as it stands now. A reference that was used twice gives the later one."""
+        await self._home.look()
+        ledger = self._home.gate.ledger
+        reference = reference_label(self._labels, id_or_reference)
+        request = ledger.erasures.get(id_or_reference) or max(
+            (request for request in ledger.erasures.values() if request.reference == reference),
+            key=lambda request: request.at or 0,
+            default=None,
+        )
+        if request is None or request.tenant != self._labels.tenant:
+            raise NotFound("no erasure has that id or reference")
+        return describe(ledger, request)
+
+    @call("erase")
+    async def erasures(self) -> list[Erasure]:
+        """Every erasure of the tenant, oldest first."""
+        await self._home.look()
+        ledger = self._home.gate.ledger
+        own = (r for r in ledger.erasures.values() if r.tenant == self._labels.tenant)
+        return [describe(ledger, r) for r in sorted(own, key=lambda request: request.at or 0)]
+
+    @call("erase")
+    async def hurry_erasure(
+        self, id_or_reference: Name, *, timeout: Seconds | None = None
+    ) -> Erasure:
+        """Bring an erasure's purge forward, and wait until it is `erased` or `held`."""
+        erasure = await self.erasure(id_or_reference)
+        await self._home.gate.ledger.hurry([erasure.id])
+        self._home.written.set()
+        try:
+            async with asyncio.timeout(timeout):
+                while erasure.state == "hidden":
+                    await asyncio.sleep(_POLL_S)
+                    erasure = await self.erasure(erasure.id)
+        except TimeoutError:
+            raise Behind(
+                f"erasure {erasure.id} is hidden, but not yet erased: "
+                f"it is waiting for {erasure.waiting_for}"
+            ) from None
+        return erasure
+
+    def _scope(self, everything: bool, **fields: object) -> DeletionScope:
+        given = {name: value for name, value in fields.items() if value is not UNSET}
+        return DeletionScope.parse(
+            given | {"tenant": self._labels.tenant_name, "everything": everything}
+        )

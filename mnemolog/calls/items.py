@@ -1,0 +1,7 @@
+"""items."""
+
+from mnemolog.calls.call import Calls
+
+
+class ItemCalls(Calls):
+    pass

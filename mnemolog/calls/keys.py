@@ -1,0 +1,7 @@
+"""keys."""
+
+from mnemolog.calls.call import Calls
+
+
+class KeyCalls(Calls):
+    pass

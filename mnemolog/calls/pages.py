@@ -1,0 +1,7 @@
+"""pages."""
+
+from mnemolog.calls.call import Calls
+
+
+class PageCalls(Calls):
+    pass

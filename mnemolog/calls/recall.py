@@ -1,0 +1,50 @@
+"""Searching every tier at once."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.projections.projection import Scope
+from mnemolog.projections.search.ranking import Hit, rank
+from mnemolog.projections.table import PROJECTIONS
+from mnemolog.streams.times import When, to_instant
+from mnemolog.streams.values import Name
+
+Query = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
+Count = Annotated[int, Field(ge=1, le=10_000)]
+_Tiers = Annotated[list[Literal["episodic", "semantic", "procedural"]], Field(min_length=1)]
+
+
+class RecallCalls(Calls):
+    @call("read")
+    async def recall(
+        self,
+        query: Query,
+        *,
+        user: Name | None = None,
+        agent: Name | None = None,
+        thread: Name | None = None,
+        tiers: _Tiers | None = None,
+        k: Count = 10,
+        as_of: When | None = None,
+    ) -> list[Hit]:
+        """The `k` memories that best fit a query, from the user's own and the tenant's shared ones.
+
+        Filters combine with AND. With no user, thread or agent, only shared memory is searched.
+        """
+        scope = Scope(
+            self._labels, user, agent, thread, None if as_of is None else to_instant(as_of)
+        )
+        await self._home.caught_up()
+        vector, reader = await asyncio.gather(
+            self._home.gate.stores.embed_query(query), self._home.look()
+        )
+        corpora = [
+            corpus
+            for projection in PROJECTIONS
+            if projection.search and (tiers is None or projection.tier in tiers)
+            for corpus in await projection.search(reader, scope)
+        ]
+        return rank(corpora, query, vector, k)

@@ -1,0 +1,7 @@
+"""retention."""
+
+from mnemolog.calls.call import Calls
+
+
+class RetentionCalls(Calls):
+    pass

@@ -1,0 +1,92 @@
+"""A thread's events and state. These reads see every acknowledged write, and wait for no worker."""
+
+import asyncio
+import random
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.projections import episodic
+from mnemolog.projections.thread import state
+from mnemolog.projections.thread.closing import closing, owners_open_to
+from mnemolog.projections.thread.state import State
+from mnemolog.retention.reading import Reading
+from mnemolog.streams.errors import Conflict
+from mnemolog.streams.events import Event
+from mnemolog.streams.log import EPISODES, THREADS
+from mnemolog.streams.records import Record
+from mnemolog.streams.values import Name, check_json
+
+_ATTEMPTS = 100
+
+
+class ThreadCalls(Calls):
+    @call("read")
+    async def messages(
+        self,
+        thread: Name,
+        *,
+        user: Name | None = None,
+        last: Annotated[int, Field(ge=0)] | None = None,
+    ) -> list[Event]:
+        """A thread's events, or the `last` few, in the order in which they were appended."""
+        records = await (await self._home.look()).group(EPISODES, self._labels("thread", thread))
+        events = episodic.thread_events(records, None if user is None else self._labels.owner(user))
+        first = 0 if last is None else max(len(events) - last, 0)
+        return [episodic.to_event(record) for record in events[first:]]
+
+    @call("read")
+    async def get_state(self, thread: Name, *, user: Name | None = None) -> State | None:
+        """A thread's state, or None."""
+        reader = await self._home.look()
+        current = state.current(await reader.group(THREADS, self._labels("thread", thread)))
+        if current is None or not await self._may_touch(reader, current, user):
+            return None
+        return state.to_state(current)
+
+    @call("write")
+    async def put_state(
+        self,
+        thread: Name,
+        value: Any,
+        *,
+        user: Name | None = None,
+        expected_version: str | Literal[0] | None = None,
+    ) -> State:
+        """Replace a thread's state with any JSON value.
+
+        With `expected_version`, raise Conflict unless that is the current one; 0 means none.
+        """
+        check_json(value, "value")
+        for attempt in range(_ATTEMPTS):
+            reader = await self._home.look()
+            records = await reader.group(THREADS, self._labels("thread", thread))
+            current = state.current(records)
+            if current and not await self._may_touch(reader, current, user):
+                raise Conflict("this thread's state cannot be written for this user")
+            if expected_version not in (None, current.identity if current else 0):
+                raise Conflict("the thread's state is not at the expected version; read it again")
+            owner = user or (current.body["user"] if current else None)
+            draft = state.to_draft(self._labels, thread, owner, value, records.through)
+            if await self._home.write_if(draft):
+                return State(value, draft.identity)
+            await asyncio.sleep(random.uniform(0, 0.002 * attempt))
+        raise Conflict("too many others are writing this thread's state")
+
+    @call("write")
+    async def close_thread(self, thread: Name, *, user: Name | None = None) -> None:
+        """Drop a thread's state, checkpoints and summaries. Its episodes and facts stay."""
+        reader, group = await self._home.look(), self._labels("thread", thread)
+        owners = None
+        if user is not None:
+            owners = await owners_open_to(reader, group, self._labels.owner(user))
+        current = state.current(await reader.group(THREADS, group))
+        takes_state = owners is None or (current is not None and current.owner in owners)
+        slot = state.STATE if takes_state else ""  # so that a conditional write in flight loses
+        await self._home.write([closing(self._labels, group, owners, slot)])
+
+    async def _may_touch(self, reader: Reading, record: Record, user: str | None) -> bool:
+        if user is None or record.owner == (label := self._labels.owner(user)):
+            return True
+        return record.owner in await owners_open_to(reader, record.group, label)

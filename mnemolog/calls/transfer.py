@@ -1,0 +1,7 @@
+"""transfer."""
+
+from mnemolog.calls.call import Calls
+
+
+class TransferCalls(Calls):
+    pass

@@ -1,0 +1,91 @@
+"""Looking after a home."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from mnemolog.cli.common import json_option, print_json, print_table, show, with_memory
+
+if TYPE_CHECKING:
+    from mnemolog.calls.operations import Status
+    from mnemolog.memory import Memory
+
+
+@click.command()
+@json_option
+@with_memory
+def status(memory: "Memory", as_json: bool) -> None:
+    """Show lag, dead letters and erasures. Exits 1 if an erasure is overdue."""
+    found = memory.status()
+    if as_json:
+        print_json(found)
+    else:
+        _print_status(found)
+    if found.refused_deletions:
+        _alarm(
+            f"REFUSED DELETION REQUESTS: {found.refused_deletions}. Nothing was deleted for them; "
+            "see `mnemolog dead-letters`."
+        )
+    if found.overdue_erasures:
+        _alarm(f"OVERDUE ERASURES: {found.overdue_erasures}. See `mnemolog erasures`.")
+        sys.exit(1)
+
+
+@click.command()
+@with_memory
+def rebuild(memory: "Memory") -> None:
+    """Fold the log into new views while the old ones serve."""
+    memory.rebuild()
+    click.echo("The views are rebuilt.")
+
+
+@click.command("dead-letters")
+@click.option("--resend", metavar="ID", help="Send this one to its topic again.")
+@click.option("--mended", metavar="JSON", help="With --resend: the corrected event or scope.")
+@click.option("--drop", metavar="ID", help="Delete this one.")
+@json_option
+@with_memory
+def dead_letters(
+    memory: "Memory", resend: str | None, mended: str | None, drop: str | None, as_json: bool
+) -> None:
+    """List, resend or drop what the inbox and the deletions topic refused."""
+    if (mended and not resend) or (resend and drop):
+        raise click.UsageError("give --resend, perhaps with --mended, or else --drop")
+    if resend:
+        memory.resend_dead_letter(resend, mended=mended)
+    elif drop:
+        memory.drop_dead_letter(drop)
+    else:
+        show(
+            memory.dead_letters(),
+            as_json,
+            {
+                "id": lambda letter: letter.id,
+                "topic": lambda letter: letter.door,
+                "received": lambda letter: letter.recorded_at,
+                "reason": lambda letter: letter.reason,
+                "sent": lambda one: (one.value or one.key or b"")[:120].decode(errors="replace"),
+            },
+            "No dead letters.",
+        )
+
+
+def _print_status(found: "Status") -> None:
+    print_table([f"{found.kind} home", "lag"], found.lag.items())
+    erasures = ", ".join(f"{count} {state}" for state, count in found.erasures.items())
+    click.echo(f"\nDead letters: {found.dead_letters}")
+    click.echo(f"Refused deletion requests: {found.refused_deletions}")
+    click.echo(f"Suppressed at the inbox: {found.suppressed}")
+    click.echo(f"Erasures: {erasures or 'none'}")
+    for name, trouble in found.troubles.items():
+        click.secho(f"Stalled: {name}: {trouble}", fg="red")
+    for warning in found.warnings:
+        click.secho(f"Warning: {warning}", fg="yellow")
+
+
+def _alarm(message: str) -> None:
+    click.secho(message, fg="red", bold=True, err=True)
+
+
+COMMANDS = [status, rebuild, dead_letters]

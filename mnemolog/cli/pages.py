@@ -1,0 +1,5 @@
+"""pages."""
+
+import click
+
+COMMANDS: list[click.Command] = []

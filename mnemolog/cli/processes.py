@@ -1,0 +1,64 @@
+"""The commands that stay in the foreground."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import click
+
+from mnemolog.cli.common import folder, home_option
+
+
+@click.command()
+@click.option("--kafka", is_flag=True, help="Run it on a real Kafka and Redis.")
+def demo(kafka: bool) -> None:
+    """Tell the whole story on a scratch home."""
+    from mnemolog.demo import run_demo
+
+    run_demo(kafka=kafka)
+
+
+@click.command()
+@home_option
+@click.option("--no-worker", is_flag=True, help="Leave the work to `mnemolog worker`.")
+def up(home: str, no_worker: bool) -> None:
+    """Run Kafka, Redis and a worker on this machine, until interrupted."""
+    from mnemolog.stack.up import run_stack
+
+    run_until_signalled(run_stack(folder(home), click.echo, worker=not no_worker))
+
+
+@click.command()
+@home_option
+@click.option("--name", help="Unique, and the same after a restart; it then rejoins at once.")
+def worker(home: str, name: str | None) -> None:
+    """Project, derive and erase for a cluster home. Run as many as you like."""
+    from mnemolog.home import open_home
+    from mnemolog.workers.cluster import ClusterWorker, running
+
+    async def work() -> None:
+        async with open_home(folder(home)) as opened, running(ClusterWorker(opened, name)) as task:
+            click.echo("ready")
+            await asyncio.shield(task)
+
+    run_until_signalled(work())
+
+
+def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """SIGINT and SIGTERM cancel the work once, so that it can clean up undisturbed."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: task.cancelling() or task.cancel()
+            )
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+
+
+COMMANDS = [demo, up, worker]

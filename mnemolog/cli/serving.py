@@ -1,0 +1,5 @@
+"""serving."""
+
+import click
+
+COMMANDS: list[click.Command] = []

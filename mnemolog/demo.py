@@ -1,0 +1,107 @@
+"""`mnemolog demo`: a day at a delivery company's support desk. Every result shown is real."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mnemolog.memory import Memory
+from mnemolog.streams.errors import Unavailable
+
+_MINH = {"user": "minh", "agent": "support-1", "thread": "ticket-7"}
+_TICKET = [
+    ("user", "Hello, my parcel 5512 has not arrived. It is a rice cooker for my mother."),
+    ("assistant", "I am sorry about that. Where should it go?"),
+    ("user", "14 Bach Dang, Da Nang. The gate code is ZEBRA-7731."),
+]
+
+
+def run_demo(*, kafka: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="mnemolog-demo-") as scratch:
+        home = Path(scratch)
+        with _stack(home) if kafka else contextlib.nullcontext():
+            _survive_a_restart(home)
+            with Memory(home) as memory:
+                _change_a_preference(memory)
+                _learn_a_procedure(memory)
+                _forget_a_user(memory)
+
+
+def _survive_a_restart(home: Path) -> None:
+    _heading("1. A conversation survives a restart")
+    with Memory(home) as memory:
+        memory.append([_MINH | {"role": role, "text": text} for role, text in _TICKET])
+        memory.put_state("ticket-7", {"parcel": 5512, "step": "confirm address"}, user="minh")
+    click.echo("The agent is redeployed. Its successor opens the home and reads the thread:")
+    with Memory(home) as memory:
+        for event in memory.messages("ticket-7", user="minh"):
+            _result(f"{event.role}: {event.text}")
+        state = memory.get_state("ticket-7", user="minh")
+        _result(f"state: {state and state.value}")
+        memory.sync(timeout=600)  # a first run downloads the embedding model
+        click.echo('recall("what opens the gate?")')
+        _result(memory.recall("what opens the gate?", user="minh", k=1)[0].text)
+
+
+def _change_a_preference(memory: Memory) -> None:
+    _heading("2. A withdrawn preference stays withdrawn")
+    memory.remember("Call me anh Minh", user="minh", key="address", valid_from="2026-03-02")
+    fact = memory.remember("Just call me Minh", user="minh", key="address", valid_from="2026-03-05")
+    for label, as_of in (("now", None), ("as of 3 March", "2026-03-03")):
+        _result(f"{label}: {[fact.text for fact in memory.facts(user='minh', as_of=as_of)]}")
+    _result(f"history: {[old.text for old in memory.history(fact.id, user='minh')]}")
+
+
+def _learn_a_procedure(memory: Memory) -> None:
+    _heading("3. What one agent learns, the fleet knows")
+    steps = ["find_parcel", "check_depot", "book_redelivery"]
+    memory.append(_task("lan", "My parcel missed its delivery, send it again", steps, True))
+    memory.append(_task("tuan", "I was out when the courier came", steps, True))
+    memory.append(_task("hoa", "The box arrived crushed", ["find_parcel", "open_claim"], True))
+    memory.sync()
+    click.echo('procedures("nobody was home for the delivery")')
+    (best,) = memory.procedures("nobody was home for the delivery", user="minh", k=1)
+    _result(f"{' -> '.join(best.tools)}  (worked {best.successes}, failed {best.failures})")
+
+
+def _forget_a_user(memory: Memory) -> None:
+    _heading("4. A user is forgotten")
+    erasure = memory.forget(user="minh", reference="request-41")
+    _result(f"{erasure.state}: {erasure.counts}")
+    hits = memory.recall("gate code", user="minh", tiers=["episodic", "semantic"])
+    _result(f"recall finds {len(hits)}; the thread has {len(memory.messages('ticket-7'))} events")
+    _result(f"the other users keep their {len(list(memory.replay()))} events")
+
+
+def _task(user: str, goal: str, tools: list[str], success: bool) -> list[dict[str, Any]]:
+    events: list[dict[str, Any]] = [{"type": "task_started", "text": goal}]
+    events += [{"type": "tool_call", "data": {"tool": tool, "arguments": {}}} for tool in tools]
+    events += [{"type": "task_finished", "data": {"success": success}}]
+    place = {"user": user, "agent": "support-2", "thread": f"ticket-{user}", "task": f"task-{user}"}
+    return [event | place for event in events]
+
+
+@contextlib.contextmanager
+def _stack(home: Path) -> Iterator[None]:
+    click.echo("Starting Kafka, Redis and a Faust worker.")
+    command = [sys.executable, "-m", "mnemolog", "up", "--home", str(home)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
+        try:
+            if not any(line.startswith("ready") for line in up.stdout or ()):
+                raise Unavailable("`mnemolog up` did not start")
+            yield
+        finally:
+            up.terminate()
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def _result(text: str) -> None:
+    click.secho(f"  {text}", fg="cyan")

@@ -1,0 +1,106 @@
+"""Memory and AsyncMemory: two thin fronts on the same calls."""
+
+import asyncio
+import os
+import weakref
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from mnemolog.calls import AllCalls
+from mnemolog.engine import Engine, Opener
+from mnemolog.local import open_local
+from mnemolog.replay import Replay
+from mnemolog.streams.errors import InvalidInput, explain
+from mnemolog.streams.events import DEFAULT_TENANT
+from mnemolog.streams.values import Name
+
+
+class _Front(AllCalls):
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, tenant: str = DEFAULT_TENANT
+    ) -> None:
+        """Open the home in a folder, creating it if need be.
+
+        The default is $MNEMOLOG_HOME, then ./.mnemolog.
+        """
+        try:
+            self.tenant: str = TypeAdapter(Name).validate_python(tenant)
+        except ValidationError as error:
+            raise InvalidInput(f"tenant: {explain(error)}") from None
+        self._start(self._opener(home))
+
+    def replay(
+        self,
+        *,
+        user: str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        types: Sequence[str] | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        after: str | None = None,
+        follow: bool = False,
+    ) -> Replay:
+        """Events in the order recorded, from `since` and before `until` in event time.
+
+        `after` takes the `cursor` of an earlier replay. With `follow`, it waits for more for ever.
+        """
+        filters = {"user": user, "agent": agent, "thread": thread, "types": types}
+        span = {"since": since, "until": until, "after": after, "follow": follow}
+        return Replay(self, self._engine, filters | span)
+
+    def _opener(self, home: str | os.PathLike[str] | None) -> Opener:
+        folder = Path(home or os.environ.get("MNEMOLOG_HOME") or ".mnemolog")
+        return partial(open_local, folder.expanduser().absolute(), self.tenant)
+
+    def _start(self, opener: Opener) -> None:
+        self._engine = Engine(opener)
+        weakref.finalize(self, self._engine.close)
+
+
+class Memory(_Front):
+    """One tenant's memory. Any number of threads may share it."""
+
+    _style = "blocking"
+
+    def _start(self, opener: Opener) -> None:
+        super()._start(opener)
+        try:
+            self._engine.wait(self._engine.backend())
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncMemory(_Front):
+    """The same calls, to be awaited. The home opens in the background."""
+
+    _style = "awaited"
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._engine.close)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._engine.relay(self._engine.backend())
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

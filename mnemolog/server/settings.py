@@ -1,0 +1,7 @@
+"""The [server] section."""
+
+from mnemolog.streams.sections import Section
+
+
+class ServerSettings(Section):
+    pass

@@ -1,0 +1,1 @@
+"""The processes that keep the views, derive from them and enforce retention."""

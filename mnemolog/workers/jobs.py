@@ -1,0 +1,81 @@
+"""A job repeats one step for ever, and never hides that it is failing."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from mnemolog.retention.positions import TROUBLE
+from mnemolog.streams.boards import Board
+from mnemolog.streams.errors import MnemologError, Unavailable
+
+logger = logging.getLogger(__name__)
+
+_IDLE_S = 1
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 5
+
+
+class Stuck(MnemologError):
+    """A worker could not make progress, and stops so that another can."""
+
+
+@dataclass(eq=False)
+class Job:
+    name: str
+    step: Callable[[], Awaitable[bool]]
+    """Does a bounded piece of work, and says whether there may be more."""
+    wanted: asyncio.Event = field(default_factory=asyncio.Event)
+    essential: bool = True
+    """Whether its worker should give up with it. A deriver's outage only delays its results."""
+    trouble: str | None = None
+
+    async def run(self, board: Board, give_up_after_s: float) -> None:
+        failing_since: float | None = None
+        retry_s = _FIRST_RETRY_S
+        while True:
+            self.wanted.clear()
+            try:
+                more = await self.step()
+            except Exception as error:  # whatever it is, the same work is tried again
+                if isinstance(error, RuntimeError) and not threading.main_thread().is_alive():
+                    return  # the interpreter is exiting, and takes no more work for its threads
+                failing_since = failing_since or time.monotonic()
+                await self._report(board, describe(error))
+                if self.essential and time.monotonic() - failing_since > give_up_after_s:
+                    raise Stuck(f"{self.name} cannot go on: {self.trouble}") from None
+                await asyncio.sleep(retry_s)
+                retry_s = min(2 * retry_s, _LAST_RETRY_S)
+                continue
+            failing_since, retry_s = None, _FIRST_RETRY_S
+            await self._report(board, None)
+            if more:
+                await asyncio.sleep(0)
+            else:
+                await pause(self.wanted, _IDLE_S)
+
+    async def _report(self, board: Board, trouble: str | None) -> None:
+        if trouble and trouble != self.trouble:
+            logger.warning("%s: %s", self.name, trouble)
+        self.trouble = trouble
+        if board.get(TROUBLE + self.name) != trouble:
+            with contextlib.suppress(Unavailable):
+                await board.post({TROUBLE + self.name: trouble})
+
+
+async def pause(until: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await until.wait()
+
+
+def describe(error: BaseException) -> str:
+    """Our own errors hold nothing personal. Another's message might, so only its place is given."""
+    if isinstance(error, MnemologError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = (f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
+    return f"unexpected {type(error).__name__} at {' < '.join(places)}"

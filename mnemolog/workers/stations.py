@@ -1,0 +1,81 @@
+"""The jobs that come with owning one partition."""
+
+import asyncio
+import logging
+from functools import partial
+
+from mnemolog.home import Home
+from mnemolog.projections.projection import Deriver
+from mnemolog.projections.projector import MissedTombstones, Projector
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.scans import scan_view
+from mnemolog.projections.table import DERIVERS
+from mnemolog.retention.doors import DeletionsDoor, InboxDoor
+from mnemolog.retention.positions import deriver_key
+from mnemolog.streams.lanes import Lane, Processor
+from mnemolog.streams.log import DELETIONS, INBOX, Partition
+from mnemolog.workers.jobs import Job
+
+logger = logging.getLogger(__name__)
+
+
+class Station:
+    def __init__(self, home: Home, partition: Partition) -> None:
+        self._home = home
+        self._partition = partition
+        self._followers: list[Job] = []
+        self.tasks: list[asyncio.Task[None]] = []
+        self.lane = Lane(home.gate.log, partition, self._processor())
+        self.jobs = [Job(str(partition), self._advance, self.lane.wanted), *self._followers]
+
+    def _processor(self) -> Processor:
+        gate, partition = self._home.gate, self._partition
+        if partition.topic == INBOX:
+            return InboxDoor(gate, partition)
+        if partition.topic == DELETIONS:
+            return DeletionsDoor(gate, partition)
+        self._followers += [
+            Job(f"{deriver.name}/{partition}", partial(self._derive, deriver), essential=False)
+            for deriver in DERIVERS
+            if deriver.topic == partition.topic
+        ]
+        return Projector(
+            gate.log,
+            partition,
+            partial(gate.stores.views.shard, partition),
+            gate.stores.embed,
+            gate.stores.hot,
+            lambda record: gate.ledger.fences.cover(record.origins),
+            lambda: gate.ledger.policy.tombstones_kept,
+        )
+
+    async def _advance(self) -> bool:
+        before = self.lane.position
+        try:
+            more = await self.lane.step()
+        except MissedTombstones as missed:
+            logger.warning("%s; building it again", missed)
+            await self._home.gate.stores.views.replace(self._partition)
+            return True
+        if self.lane.position != before:
+            for job in self._followers:
+                job.wanted.set()
+        return more
+
+    async def _derive(self, deriver: Deriver) -> bool:
+        gate, key = self._home.gate, deriver_key(deriver, self._partition)
+        chunks = scan_view(
+            gate.stores.views,
+            self._partition,
+            deriver.where,
+            gate.positions.get(key, 0),
+            self.lane.position,
+            rows.EVERYTHING,
+            deriver.max_records,
+        )
+        if (chunk := await anext(chunks, None)) is None:
+            return False
+        if chunk.records and (records := (await gate.look()).visible(chunk.records)):
+            await deriver.derive(records, self._home)
+        await gate.positions.post({key: chunk.next})
+        return True
