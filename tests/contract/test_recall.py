@@ -1,0 +1,73 @@
+import unicodedata
+
+import pytest
+
+from mnemolog import InvalidInput
+from tests.support.events import ids, said, texts
+
+
+def test_recall_finds_by_meaning_and_by_keyword(memory):
+    memory.append(
+        [
+            said("The puppy chewed my shoes", thread="a", id="dog"),
+            said("Tracking number VN88231 is stuck", thread="b", id="parcel"),
+            said("Interest rates rose again", thread="c", id="rates"),
+        ]
+    )
+    memory.sync()
+    assert ids(memory.recall("dog", user="minh", k=1)) == ["dog"]
+    (hit,) = memory.recall("VN88231", user="minh", k=1)
+    assert (hit.id, hit.tier, hit.user, hit.thread) == ("parcel", "episodic", "minh", "b")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("da nang", 0), (unicodedata.normalize("NFD", "Đà Nẵng"), 0), ("拿铁", 1)],
+)
+def test_accents_and_missing_spaces_do_not_hide_text(memory, query, expected):
+    stored = ["Lan sống ở Đà Nẵng", "我喜欢喝榛子拿铁", "Hôm nay trời mưa", "今天下雨了"]
+    memory.append([said(text, thread=text) for text in stored])
+    memory.sync()
+    assert texts(memory.recall(query, user="minh", tiers=["episodic"], k=1)) == [stored[expected]]
+
+
+def test_no_read_crosses_a_user_or_a_tenant(memory, open_memory):
+    other = open_memory(memory.tenant + "-other")
+    other.append(said("the rival's secret"))
+    other.remember("the rival's hours", shared=True)
+    memory.append([said("minh's secret"), said("lan's secret", "lan"), said("nobody's", None, "t")])
+    memory.remember("the depot's hours", shared=True)
+    memory.sync()
+    assert sorted(texts(memory.recall("secret", user="minh"))) == [
+        "minh's secret",
+        "the depot's hours",
+    ]
+    assert texts(memory.recall("secret")) == ["the depot's hours"]
+    assert texts(memory.recall("secret", thread="t")) == ["nobody's"]
+    assert memory.recall("secret", user="minh", thread="thread-of-lan") == []
+
+
+def test_filters_combine(memory):
+    memory.append(
+        [
+            said("old parcel", agent="a", time="2020-01-01"),
+            said("new parcel", agent="a", time="2024-01-01"),
+            said("other parcel", agent="b", time="2020-01-01"),
+            said("her parcel", "lan", agent="a", time="2020-01-01"),
+        ]
+    )
+    memory.remember("likes parcels", user="minh")
+    memory.sync()
+    assert texts(memory.recall("parcel", user="minh", agent="a", as_of="2021-01-01")) == [
+        "old parcel"
+    ]
+    assert len(memory.recall("parcel", agent="a")) == 3
+    assert texts(memory.recall("parcel", user="minh", tiers=["semantic"])) == ["likes parcels"]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"query": " "}, {"user": ""}, {"k": 0}, {"tiers": ["epic"]}, {"as_of": "soon"}]
+)
+def test_a_bad_argument_is_refused_by_name(memory, arguments):
+    with pytest.raises(InvalidInput, match=next(iter(arguments))):
+        memory.recall(**{"query": "parcel"} | arguments)
