@@ -1,0 +1,34 @@
+"""What a benchmark reports, and the Markdown table that shows it."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+
+class Row(NamedTuple):
+    what: str
+    ours: str
+    others: str = ""
+    """What it is compared with, from the same run."""
+    target: str = ""
+    met: bool | None = None
+
+
+def table(rows: Iterable[Row]) -> str:
+    verdicts = {True: "met", False: "**missed**", None: ""}
+    lines = ["| what | mnemolog | beside | target | result |", "|---|---|---|---|---|"]
+    lines += [f"| {' | '.join([*row[:-1], verdicts[row.met]])} |" for row in rows]
+    return "\n".join(lines)
+
+
+def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
+    """In seconds."""
+    start = time.perf_counter()
+    work(*args, **kwargs)
+    return time.perf_counter() - start
+
+
+def p50_p95_ms(seconds: Sequence[float]) -> tuple[float, float]:
+    cuts = statistics.quantiles(seconds, n=20, method="inclusive")
+    return cuts[9] * 1000, cuts[18] * 1000
