@@ -1,7 +1,154 @@
-"""pages."""
+"""Pages. These reads see every acknowledged write; links follow once a page is embedded."""
 
-from mnemolog.calls.call import Calls
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.projections import revisions
+from mnemolog.projections.pages.library import Library, Page, as_written
+from mnemolog.projections.pages.revision import (
+    MAX_PAGE_BYTES,
+    PAGE,
+    check_name,
+    name_key,
+    page_id,
+    pages_group,
+)
+from mnemolog.projections.revisions import Expected, check_version
+from mnemolog.streams.errors import Conflict, InvalidInput, NotFound
+from mnemolog.streams.labels import Origin
+from mnemolog.streams.records import Record
+from mnemolog.streams.values import Name, check_json
 
 
 class PageCalls(Calls):
-    pass
+    @call("write")
+    async def write_page(
+        self,
+        name: Name,
+        text: str,
+        *,
+        user: Name | None = None,
+        shared: bool = False,
+        expected_version: Expected = None,
+        overwrite: bool = False,
+        agent: Name | None = None,
+        thread: Name | None = None,
+    ) -> Page:
+        """Write a whole Markdown page, a user's or a shared one.
+
+        To change a page, give the `expected_version` that you read; if another write came first,
+        this raises Conflict. `overwrite` replaces whatever is there.
+        """
+        _check_owner(user, shared)
+        check_name(name)
+        check_json(text, "text")
+        if (size := len(text.encode())) > MAX_PAGE_BYTES:
+            raise InvalidInput(f"the page is {size:,} bytes, and the limit is {MAX_PAGE_BYTES:,}")
+
+        def decide(standing: Record | None) -> Mapping[str, Any]:
+            check_version("page", standing, expected_version)
+            if standing is None:
+                return {"name": name, "text": text, "user": user}
+            if expected_version is None and not overwrite and standing.body["text"] != text:
+                raise Conflict("the page exists; read it, and give its version as expected_version")
+            return standing.body | {"text": text}
+
+        origin = self._page_origin(name, user, agent, thread)
+        record = await self._revise_page(user, [origin], decide)
+        assert record is not None
+        return as_written(record)
+
+    @call("write")
+    async def delete_page(
+        self,
+        name: Name,
+        *,
+        user: Name | None = None,
+        shared: bool = False,
+        expected_version: Expected = None,
+    ) -> None:
+        """Take a page out of use. Its revisions stay in `history`; `forget(id=...)` erases them."""
+        _check_owner(user, shared)
+
+        def decide(standing: Record | None) -> None:
+            if standing is None:
+                raise NotFound("no page has that name")
+            check_version("page", standing, expected_version)
+
+        await self._revise_page(user, [self._page_origin(name, user)], decide)
+
+    @call("write")
+    async def rename_page(
+        self, name: Name, new_name: Name, *, user: Name | None = None, shared: bool = False
+    ) -> Page:
+        """Move a page to a name that is free. It gets a new id, and its history stays behind."""
+        _check_owner(user, shared)
+        check_name(new_name)
+        old = (await Library.open(await self._home.look(), self._labels, user)).find(name)
+        if old is None or old.body["user"] != user:
+            raise NotFound("no page has that name")
+        in_place = name_key(old.body["name"]) == name_key(new_name)
+
+        def decide(standing: Record | None) -> Mapping[str, Any]:
+            if in_place:
+                check_version("page", standing, old.identity)
+            elif standing:
+                raise Conflict("a page with the new name exists")
+            return old.body | {"name": new_name}
+
+        origins = [self._page_origin(new_name, user), *old.origins]
+        record = await self._revise_page(user, origins, decide)
+        assert record is not None
+        if not in_place:  # second, so that a failure leaves two copies rather than none
+            await self.delete_page(
+                old.body["name"], user=user, shared=shared, expected_version=old.identity
+            )
+        return as_written(record)
+
+    @call("read")
+    async def read_pages(
+        self,
+        names: Annotated[list[Name], Field(max_length=10_000)],
+        *,
+        user: Name | None = None,
+        linked: bool = False,
+    ) -> list[Page]:
+        """The pages with these names or ids that exist, and with `linked` those that they link to.
+
+        A name means the user's page, or else the shared one.
+        """
+        library = await Library.open(await self._home.look(), self._labels, user)
+        found = [record for name in names if (record := library.find(name))]
+        if linked:
+            found += [library.standing[other.id] for r in found for other in library.linked(r)]
+        return [library.page(record) for record in dict.fromkeys(found)]
+
+    @call("read")
+    async def pages(self, *, user: Name | None = None) -> list[Page]:
+        """A user's pages and the shared ones, by name."""
+        library = await Library.open(await self._home.look(), self._labels, user)
+        return sorted(map(library.page, library.standing.values()), key=lambda page: page.name)
+
+    def _page_origin(
+        self, name: str, user: str | None, agent: str | None = None, thread: str | None = None
+    ) -> Origin:
+        id = page_id(self._labels, user, name)
+        return self._labels.origin(id, id=id, user=user, agent=agent, thread=thread)
+
+    async def _revise_page(
+        self,
+        user: str | None,
+        origins: Sequence[Origin],
+        decide: Callable[[Record | None], Mapping[str, Any] | None],
+    ) -> Record | None:
+        owner = self._labels.owner(user)
+        group = pages_group(self._labels, owner)
+        return await revisions.revise(self._home, PAGE, group, owner, origins, decide)
+
+
+def _check_owner(user: str | None, shared: bool) -> None:
+    if (user is None) != shared:
+        raise InvalidInput("a page needs either user= or shared=True")

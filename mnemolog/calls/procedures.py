@@ -1,11 +1,23 @@
-"""Procedures."""
+"""Procedures and standing rules."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from mnemolog.calls.call import Calls, call
 from mnemolog.calls.recall import Count, Query
+from mnemolog.projections import revisions
+from mnemolog.projections.pages.library import Page, page_history
 from mnemolog.projections.procedural.procedures import Procedure, visible_procedures
+from mnemolog.projections.procedural.rules import RULE, Rule, rules_group, to_rule
 from mnemolog.projections.projection import Scope
+from mnemolog.projections.revisions import Expected, check_version
 from mnemolog.projections.search.corpus import Corpus
 from mnemolog.projections.search.ranking import rank
+from mnemolog.streams.errors import NotFound
+from mnemolog.streams.log import MEMORIES
+from mnemolog.streams.records import Record
 from mnemolog.streams.values import Name
 
 
@@ -21,3 +33,61 @@ class ProcedureCalls(Calls):
         by_id = {procedure.id: procedure for procedure, _ in found}
         hits = rank([Corpus([document for _, document in found])], "", vector, k)
         return [by_id[hit.id] for hit in hits]
+
+    @call("read")
+    async def rules(self) -> list[Rule]:
+        """The tenant's standing rules, by name."""
+        records = await (await self._home.look()).group(MEMORIES, rules_group(self._labels))
+        standing = records.folded(revisions.current).values()
+        return sorted(map(to_rule, standing), key=lambda rule: rule.name)
+
+    @call("admin")
+    async def write_rule(
+        self,
+        name: Name,
+        text: Annotated[str, Field(pattern=r"\S", max_length=10_000)],
+        *,
+        expected_version: Expected = None,
+    ) -> Rule:
+        """Set a rule for every agent of the tenant, or revise the rule of that name.
+
+        With `expected_version`, raise Conflict unless that is the current one; 0 means none.
+        """
+
+        def decide(standing: Record | None) -> Mapping[str, Any]:
+            check_version("rule", standing, expected_version)
+            return {"name": name, "text": text}
+
+        record = await self._revise_rule(name, decide)
+        assert record is not None
+        return to_rule(record)
+
+    @call("admin")
+    async def retire_rule(self, name: Name, *, expected_version: Expected = None) -> None:
+        """Take a rule out of force. Its revisions stay in `history`."""
+
+        def decide(standing: Record | None) -> None:
+            if standing is None:
+                raise NotFound("no rule has that name")
+            check_version("rule", standing, expected_version)
+
+        await self._revise_rule(name, decide)
+
+    async def _other_history(self, id: str, user: str | None) -> list[Rule | Page | Procedure]:
+        """The revisions of a rule, a page or a procedure, oldest first."""
+        reader = await self._home.look()
+        rules = await reader.group(MEMORIES, rules_group(self._labels))
+        return [
+            *(to_rule(*pair) for pair in revisions.history(rules, id)),
+            *await page_history(reader, self._labels, user, id),
+        ]
+
+    async def _revise_rule(
+        self, name: str, decide: Callable[[Record | None], Mapping[str, Any] | None]
+    ) -> Record | None:
+        labels = self._labels
+        id = labels("rule", name)
+        origins = [labels.origin(id, id=id)]
+        return await revisions.revise(
+            self._home, RULE, rules_group(labels), labels.owner(None), origins, decide
+        )

@@ -1,0 +1,98 @@
+"""Reads a Markdown page as its author meant it. Nothing here fails: any text is a page."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+BOM = "\ufeff"
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(|.{0,32768}?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_FIELD = re.compile(r"^([\w-]+):[ \t]+(.*)$", re.MULTILINE)
+_HEADING = re.compile(r"\s*# +(.+)")
+_LINK = re.compile(r"\[\[([^\[\]|#\n]{1,300})|\]\((?:\./)?([^()#:\s]{1,300})[)#]")
+# The embedder reads 256 tokens. A token of prose is about four bytes, and of code or Thai fewer.
+_PASSAGE_BYTES = 700
+_PIECE = re.compile(r"\S{1,150}\s{0,50}")
+
+
+class _Loader(yaml.BaseLoader):
+    """Builds only text, lists and mappings."""
+
+    def construct_scalar(self, node: Any) -> str:
+        # JSON writes an emoji as two escaped halves, which YAML leaves apart.
+        halves = str(super().construct_scalar(node)).encode("utf-16", "surrogatepass")
+        return halves.decode("utf-16", "replace")
+
+
+@dataclass(frozen=True, slots=True)
+class Markdown:
+    fields: dict[str, Any]
+    """The front matter. Every scalar is the text that was written, dates included."""
+    body: str
+
+    @property
+    def title(self) -> str:
+        heading = _HEADING.match(self.body)
+        return self._line("title") or (heading[1].strip() if heading else "")
+
+    @property
+    def summary(self) -> str:
+        return self._line("summary")
+
+    @property
+    def tags(self) -> list[str]:
+        given = self.fields.get("tags")
+        listed = given.strip("[]").split(",") if isinstance(given, str) else given or ()
+        return [tag.strip() for tag in listed if isinstance(tag, str) and tag.strip()]
+
+    @property
+    def links(self) -> list[str]:
+        """The names that the author linked to, as `[[name]]` or `[text](name.md)`."""
+        return [(wiki or inline).strip() for wiki, inline in _LINK.findall(self.body)]
+
+    @property
+    def prose(self) -> str:
+        """What a reader is shown."""
+        parts = (self._line("title"), self.summary, self.body.strip())
+        return "\n\n".join(filter(None, parts))
+
+    def _line(self, name: str) -> str:
+        value = self.fields.get(name)
+        return " ".join(value.split()) if isinstance(value, str) else ""
+
+
+def split(text: str) -> tuple[str | None, str]:
+    """The front matter, if there is any, and the body: without a BOM, and with plain newlines."""
+    text = text.removeprefix(BOM).replace("\r\n", "\n")
+    match = _FRONT_MATTER.match(text)
+    return (match[1], text[match.end() :]) if match else (None, text)
+
+
+def parse(text: str) -> Markdown:
+    front, body = split(text)
+    if front is None:
+        return Markdown({}, body)
+    try:
+        fields = yaml.load(front, _Loader) or {}
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        # Most often an unquoted colon, as in "title: Kafka: a primer".
+        fields = {name: value.strip().strip("\"'") for name, value in _FIELD.findall(front)} or None
+    if not isinstance(fields, dict):  # the dashes were a ruler
+        return Markdown({}, f"---\n{front}---\n{body}")
+    return Markdown(fields, body)
+
+
+def passages(text: str) -> Iterator[str]:
+    """Pieces that each fit the embedder. One ends at a paragraph where it can."""
+    passage, size = "", 0
+    for piece in _PIECE.findall(text):
+        length = len(piece.encode())
+        if size + length > _PASSAGE_BYTES or (size > _PASSAGE_BYTES / 2 and passage[-2:] == "\n\n"):
+            yield passage.strip()
+            passage, size = "", 0
+        passage, size = passage + piece, size + length
+    if passage:
+        yield passage.strip()

@@ -1,0 +1,120 @@
+"""A page's name, and one revision of it as it is read."""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mnemolog.projections.pages import markdown
+from mnemolog.projections.search.corpus import Document, Scores
+from mnemolog.projections.search.terms import fold
+from mnemolog.streams.errors import InvalidInput
+from mnemolog.streams.labels import Labels
+from mnemolog.streams.records import Record
+
+PAGE = "page"
+MAX_PAGE_BYTES = 2**20
+LONG_PAGE_BYTES = 8192
+
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f\\]|%(2e|2f|5c)", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_][^\W_]{2,29}")
+# A code span, an identifier with digits, or capitalised words that do not begin a sentence.
+_ENTITY = re.compile(
+    r"`([^`\n]{3,60})`|\b([A-Z]{1,12}-?\d{2,12})\b|(?<=[a-z,;] )([A-Z]\w{2,30}(?: [A-Z]\w{1,30}){0,3})"
+)
+_COMMON_WORDS = """
+    about after again all also and any are because been before being but can could did does doesn
+    don each for from had has have her here him his how into isn its just may more most must never
+    not now off once one only other our out over own same she should some such than that the their
+    them then there these they this those through too under use used very was were what when where
+    which while who why will with without would you your
+"""
+_COMMON = frozenset(_COMMON_WORDS.split())
+
+
+def check_name(name: str) -> None:
+    """A name is a relative path, so that it can never leave the root of whatever shows it."""
+    if _UNSAFE.search(name) or any(part.strip() in ("", ".", "..") for part in name.split("/")):
+        raise InvalidInput(
+            f"the page name {name[:200]!r} is refused: it must be a relative path without an "
+            "empty part, '.', '..', a backslash or a control character"
+        )
+
+
+def name_key(name: str) -> str:
+    """`notes` and `notes.md` are one page."""
+    return unicodedata.normalize("NFC", name).removesuffix(".md")
+
+
+def page_id(labels: Labels, user: str | None, name: str) -> str:
+    return labels("page", user, name_key(name))
+
+
+def pages_group(labels: Labels, owner: str) -> str:
+    return labels("pages", owner)
+
+
+class Revision:
+    """What follows from one record alone."""
+
+    def __init__(self, record: Record) -> None:
+        self.id, self.version = record.slot, record.identity
+        self.name: str = record.body["name"]
+        self.user: str | None = record.body["user"]
+        self.markdown = markdown.parse(record.body["text"])
+        self._time, self._marks = record.recorded_at, record.marks
+        self._vectors: Any = record.vectors
+
+    @staticmethod
+    def of(record: Record) -> "Revision":
+        """Kept on the record, so that a write makes no other page be parsed again."""
+        if "revision" not in vars(record):
+            vars(record)["revision"] = Revision(record)
+        revision: Revision = vars(record)["revision"]
+        return revision
+
+    @property
+    def title(self) -> str:
+        return self.markdown.title or name_key(self.name)
+
+    @property
+    def passages(self) -> list[str]:
+        named = (
+            self.markdown.prose if self.markdown.title else f"{self.title}\n{self.markdown.prose}"
+        )
+        return list(markdown.passages(named))
+
+    @cached_property
+    def words(self) -> Counter[str]:
+        """How often each word occurs. Those of the title count three times."""
+        text = unicodedata.normalize("NFC", f"{self.title} {self.title} {self.markdown.prose}")
+        return Counter(word for word in _WORD.findall(text.lower()) if word not in _COMMON)
+
+    @cached_property
+    def entities(self) -> frozenset[str]:
+        return frozenset(fold("".join(groups)) for groups in _ENTITY.findall(self.markdown.prose))
+
+    @cached_property
+    def centre(self) -> Scores | None:
+        """The direction of its passages together, once they are embedded."""
+        if self._vectors is None:
+            return None
+        total = self._vectors.reshape(len(self.passages), -1).sum(axis=0, dtype=np.float32)
+        centre: Scores = total / max(float(np.linalg.norm(total)), 1e-9)
+        return centre
+
+    @cached_property
+    def document(self) -> Document:
+        return Document(
+            id=self.id,
+            tier="semantic",
+            text=self.markdown.prose or self.name,
+            time=self._time,
+            user=self.user,
+            marks=self._marks,
+            vectors=self._vectors,
+            keywords=" ".join((name_key(self.name), *self.markdown.tags)),
+        )
