@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import hashlib
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,13 +20,21 @@ from mnemolog.retention.policy import RetentionSettings
 from mnemolog.retention.positions import Positions
 from mnemolog.retention.reading import Reading
 from mnemolog.settings import KEY_FILE, KEY_VARIABLE, Settings, load_key, load_settings
-from mnemolog.streams.boards import Board
+from mnemolog.streams.boards import Board, Posted
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.kafka_log import KafkaLog
 from mnemolog.streams.kafka_topics import Pace
 from mnemolog.streams.labels import Hasher, random_label
-from mnemolog.streams.log import CONTROL, POSITIONS, RECORD_TOPICS, Log, Offsets
-from mnemolog.streams.records import LOG_FORMAT, Draft, check_format
+from mnemolog.streams.log import (
+    CONTROL,
+    POSITIONS,
+    RECORD_TOPICS,
+    Log,
+    Offsets,
+    batches,
+    partitions,
+)
+from mnemolog.streams.records import LOG_FORMAT, Draft, changes, check_format
 from mnemolog.streams.sqlite_log import SqliteLog
 from mnemolog.streams.times import SECOND, parse_duration
 
@@ -32,6 +43,8 @@ T = TypeVar("T")
 EMBEDDED_LOG = "log.sqlite"
 
 _FOUNDING = "founding/"
+_ADOPTED_KEY = "adopted-key"
+_NOT_EMPTY = "this home already has data under a key of its own; restore into a new home"
 _SEEN_POLICY_FILE = ".policy"
 _CACHE_LIFETIME_S = 600
 _FOLLOW_EVERY_S = 1
@@ -47,6 +60,7 @@ class Home:
     settings: Settings
     gate: Gate
     positions: Positions
+    _own_key: bytes = field(repr=False)
     _closing: contextlib.AsyncExitStack
     _parts: dict[object, asyncio.Future[Any]] = field(default_factory=dict)
     written: asyncio.Event = field(default_factory=asyncio.Event)
@@ -95,6 +109,27 @@ class Home:
                     await self.positions.sync(self.backlog)
             self.backlog = None
 
+    async def adopt_key(self, key: bytes) -> None:
+        """Make labels under another home's key from now on, in every process, to take its records.
+
+        The key is posted wrapped in this home's own, so no folder's key file has to change.
+        """
+        if key == self.hasher.key:
+            return
+        ledger = self.gate.ledger
+        for topic in RECORD_TOPICS:
+            ends = (await self.look()).ends
+            for partition in partitions(self.gate.log, topic):
+                async for batch in batches(self.gate.log, partition, 0, ends[partition]):
+                    if any(change.record for change in changes(batch.entries)):
+                        raise Incompatible(_NOT_EMPTY)
+        if ledger.erasures or ledger.active_holds:
+            raise Incompatible(_NOT_EMPTY)
+        nonce = random_label()
+        wrapped = _masked(key, self._own_key, nonce).hex()
+        await ledger.control.post({_ADOPTED_KEY: {"nonce": nonce, "wrapped": wrapped}})
+        await ledger.set_policy(ledger.policy.settings)  # whose tenants have new labels now
+
     async def adopt_policy(self, *, force: bool = False) -> None:
         """Record this folder's policy in the log if it was edited since the folder last looked.
 
@@ -102,10 +137,10 @@ class Home:
         """
         ledger, own = self.gate.ledger, self.settings.retention
         seen = self.folder / _SEEN_POLICY_FILE
-        edited = seen.exists() and seen.read_text() != _digest(self.hasher, own)
+        edited = seen.exists() and seen.read_text() != _digest(own)
         if (edited or force) and own != ledger.policy.settings:
             await ledger.set_policy(own)
-        _note_policy(seen, self.hasher, own)
+        _note_policy(seen, own)
 
 
 @contextlib.asynccontextmanager
@@ -118,18 +153,20 @@ async def open_home(folder: Path) -> AsyncIterator[Home]:
         control = Board(log, CONTROL)
         await control.catch_up((await log.ends())[control.partition])
         id, hasher = await _identify(folder, log, control)
+        own_key = hasher.key
+        control.listen(partial(_follow_adoption, hasher, own_key))
         ledger = Ledger(control, hasher, settings.retention)
         if control.get(POLICY) is None:
             await ledger.set_policy(settings.retention)
         if not (folder / _SEEN_POLICY_FILE).exists():
-            _note_policy(folder / _SEEN_POLICY_FILE, hasher, settings.retention)
+            _note_policy(folder / _SEEN_POLICY_FILE, settings.retention)
         stores = await _open_stores(folder, settings, id, log, ledger)
         if stores.hot:
             stack.push_async_callback(stores.hot.close)
         gate = Gate(stores, ledger, Board(log, POSITIONS), hasher)
         follower = asyncio.create_task(_follow_ledger(gate))
         stack.callback(follower.cancel)
-        yield Home(id, folder, settings, gate, Positions(gate), stack)
+        yield Home(id, folder, settings, gate, Positions(gate), own_key, stack)
 
 
 async def _open_log(folder: Path, settings: Settings) -> Log:
@@ -170,6 +207,10 @@ async def _open_stores(
 ) -> Stores:
     embedder = Embedder(settings.embedder)
     root = settings.views.path
+    if "://" in root or not Path(os.path.normpath(folder / root)).is_relative_to(folder):
+        root = (
+            f"{root.rstrip('/')}/{id}"  # homes that share a place must not drop each other's tables
+        )
     if "://" not in root:
         (folder / root).mkdir(parents=True, exist_ok=True)
         root = str(folder / root)
@@ -186,6 +227,19 @@ async def _open_stores(
     return Stores(log, views, hot, embedder, lifetime_s)
 
 
+def _follow_adoption(hasher: Hasher, own_key: bytes, key: str, posted: Posted) -> None:
+    if key == _ADOPTED_KEY:
+        hasher.adopt(
+            _masked(bytes.fromhex(posted.value["wrapped"]), own_key, posted.value["nonce"])
+        )
+
+
+def _masked(key: bytes, own_key: bytes, nonce: str) -> bytes:
+    """Wraps a key of up to 64 bytes, and unwraps it again."""
+    pad = hashlib.blake2b(nonce.encode(), key=own_key, person=b"adopted key").digest()
+    return bytes(a ^ b for a, b in zip(key, pad, strict=False))
+
+
 async def _follow_ledger(gate: Gate) -> None:
     """An idle process must hear of a purge too, and drop what it has cached."""
     while True:
@@ -195,10 +249,10 @@ async def _follow_ledger(gate: Gate) -> None:
             await gate.look()
 
 
-def _digest(hasher: Hasher, policy: RetentionSettings) -> str:
-    return hasher("policy", policy.model_dump(exclude_defaults=True))
+def _digest(policy: RetentionSettings) -> str:
+    return hashlib.sha256(policy.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
 
-def _note_policy(path: Path, hasher: Hasher, policy: RetentionSettings) -> None:
+def _note_policy(path: Path, policy: RetentionSettings) -> None:
     with contextlib.suppress(OSError):  # a read-only folder cannot be edited either
-        path.write_text(_digest(hasher, policy))
+        path.write_text(_digest(policy))

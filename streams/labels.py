@@ -45,9 +45,13 @@ class Origin(NamedTuple):
 
 
 class Hasher:
-    """Holds the home's secret key."""
+    """Holds the key under which a home's labels are made."""
 
     def __init__(self, key: bytes) -> None:
+        self.adopt(key)
+
+    def adopt(self, key: bytes) -> None:
+        self.key = key
         self._keyed = hashlib.blake2b(key=key, digest_size=_LABEL_BYTES)
 
     def __call__(self, *parts: object) -> str:
@@ -66,7 +70,10 @@ class Labels:
     def __init__(self, hasher: Hasher, tenant_name: str) -> None:
         self._hasher = hasher
         self.tenant_name = tenant_name
-        self.tenant = self("tenant")
+
+    @property
+    def tenant(self) -> str:
+        return self("tenant")
 
     def __call__(self, field: str, *values: object) -> str:
         return self._hasher(self.tenant_name, field, *values)
