@@ -76,6 +76,11 @@ def _forget_a_user(memory: Memory) -> None:
     hits = memory.recall("gate code", user="minh", tiers=["episodic", "semantic"])
     _result(f"recall finds {len(hits)}; the thread has {len(memory.messages('ticket-7'))} events")
     _result(f"the other users keep their {len(list(memory.replay()))} events")
+    click.echo("Purging now, and then looking for what is left:")
+    erasure = memory.hurry_erasure(erasure.id)
+    if receipt := erasure.receipt:
+        _result(f"{erasure.state}: removed {receipt.removed}")
+        _result(f"found nothing in {receipt.checked}")
 
 
 def _task(user: str, goal: str, tools: list[str], success: bool) -> list[dict[str, Any]]:

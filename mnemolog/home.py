@@ -23,7 +23,6 @@ from mnemolog.settings import KEY_FILE, KEY_VARIABLE, Settings, load_key, load_s
 from mnemolog.streams.boards import Board, Posted
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.kafka_log import KafkaLog
-from mnemolog.streams.kafka_topics import Pace
 from mnemolog.streams.labels import Hasher, random_label
 from mnemolog.streams.log import (
     CONTROL,
@@ -36,7 +35,7 @@ from mnemolog.streams.log import (
 )
 from mnemolog.streams.records import LOG_FORMAT, Draft, changes, check_format
 from mnemolog.streams.sqlite_log import SqliteLog
-from mnemolog.streams.times import SECOND, parse_duration
+from mnemolog.streams.times import SECOND
 
 T = TypeVar("T")
 
@@ -170,13 +169,9 @@ async def open_home(folder: Path) -> AsyncIterator[Home]:
 
 
 async def _open_log(folder: Path, settings: Settings) -> Log:
-    retention = settings.retention
-    tombstones_kept = parse_duration(retention.tombstones)
     if settings.kafka is None:
-        return await SqliteLog.open(folder / EMBEDDED_LOG, tombstones_kept)
-    return await KafkaLog.open(
-        settings.kafka, Pace.within(parse_duration(retention.erase_within), tombstones_kept)
-    )
+        return await SqliteLog.open(folder / EMBEDDED_LOG, settings.retention.pace)
+    return await KafkaLog.open(settings.kafka, settings.retention.pace)
 
 
 async def _identify(folder: Path, log: Log, control: Board) -> tuple[str, Hasher]:

@@ -7,10 +7,10 @@ from mnemolog.projections.episodic import ERASED_EVENT, EVENT
 from mnemolog.projections.record_sets import losers
 from mnemolog.projections.store.stores import Stores
 from mnemolog.projections.table import projection_of
-from mnemolog.retention.ledger import PURGE, Ledger
+from mnemolog.retention.ledger import POLICY, PURGE, Ledger
 from mnemolog.retention.reading import Reading
 from mnemolog.streams.boards import Board, Posted
-from mnemolog.streams.errors import InvalidInput
+from mnemolog.streams.errors import InvalidInput, UnknownOutcome
 from mnemolog.streams.labels import Hasher
 from mnemolog.streams.log import EPISODES, Message, Offsets, partition_of
 from mnemolog.streams.records import Draft, encode, new_key
@@ -29,7 +29,7 @@ class Gate:
         self.ledger = ledger
         self.positions = positions
         self.hasher = hasher
-        ledger.control.listen(self._drop_caches_on_purge)
+        ledger.control.listen(self._follow)
 
     async def look(self) -> Reading:
         """Catch up with the ledger, so that no erasure already acknowledged can be missed."""
@@ -64,6 +64,8 @@ class Gate:
             return False
         ends = await self._send([message])
         stored = await self.stores.groups.read(message.partition.topic, draft.group, ends)
+        if all(record.identity != draft.identity for record in stored):
+            raise UnknownOutcome("the write was removed before its outcome could be read")
         if all(record.identity != draft.identity for record in losers(stored)):
             return True
         # Left in the log, it would win as soon as the write that beat it was erased.
@@ -105,6 +107,8 @@ class Gate:
                     erased.add(at)
         return erased
 
-    def _drop_caches_on_purge(self, key: str, posted: Posted) -> None:
+    def _follow(self, key: str, posted: Posted) -> None:
         if key == PURGE:
             self.stores.clear_caches()
+        elif key == POLICY:
+            self.log.pace = self.ledger.policy.settings.pace

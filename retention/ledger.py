@@ -12,6 +12,7 @@ from mnemolog.streams.times import NEVER
 
 POLICY = "policy"
 PURGE = "purge"
+ERASING = "erasing"
 ERASURE = "erasure/"
 HOLD = "hold/"
 
@@ -32,6 +33,7 @@ class Request:
     user: str = ""
     """If set, the threads of this user are covered too, as far as they were written by no user."""
     reference: str = ""
+    reason: str = ""
     counts: dict[str, int] = field(default_factory=dict)
     at: int | None = None
     """None until it is posted, when the log's clock decides."""
@@ -42,7 +44,6 @@ class Progress:
     """How far an erasure has come."""
 
     state: str = "hidden"
-    waiting_for: str = "the next purge"
     removed: dict[str, int] = field(default_factory=dict)
     holds: list[str] = field(default_factory=list)
     checked: dict[str, int] = field(default_factory=dict)
@@ -56,6 +57,8 @@ class Ledger:
         self.fences = Fences()
         self.holds = Fences()
         self.erasures: dict[str, Request] = {}
+        self.unfinished: set[str] = set()
+        """The erasures that are hidden or held."""
         self.active_holds: dict[str, Request] = {}
         self.revision = 0
         """Changes whenever something that could be read may have become hidden."""
@@ -69,6 +72,11 @@ class Ledger:
 
     def progress(self, id: str) -> Progress:
         return Progress(**self.control.get(_PROGRESS + id, {}))
+
+    def is_held(self, id: str) -> bool:
+        """Whether an erasure has done all that it can until one of its holds is released."""
+        progress = self.progress(id)
+        return progress.state == "held" and self.active_holds.keys() >= set(progress.holds)
 
     def is_urgent(self, id: str) -> bool:
         return bool(self.control.get(_URGENT + id))
@@ -110,7 +118,13 @@ class Ledger:
         id = rest.partition("/")[0]
         if key == POLICY:
             self.policy = Policy(RetentionSettings.model_validate(posted.value), self._hasher)
+        elif f"{kind}/" == _PROGRESS:
+            if posted.value["state"] == "erased":
+                self.unfinished.discard(id)
+            return
         elif f"{kind}/" == ERASURE:
+            if self.progress(id).state != "erased":
+                self.unfinished.add(id)
             self._add_clauses(
                 self.erasures.setdefault(id, _request(posted)), posted.value["clauses"]
             )

@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 
 from mnemolog.streams.errors import InvalidInput
 from mnemolog.streams.labels import Hasher, Labels
+from mnemolog.streams.log import Pace
 from mnemolog.streams.records import Record
 from mnemolog.streams.sections import Section
 from mnemolog.streams.times import NEVER, Duration, parse_duration
@@ -60,6 +61,12 @@ class RetentionSettings(Section):
     types: Mapping[str, _Lifetime] = {}
     tenants: Mapping[str, TenantRetention] = {}
 
+    @property
+    def pace(self) -> Pace:
+        """An eighth of `erase_within`, which leaves the rest for the steps before compaction."""
+        erase_within, tombstones = map(parse_duration, (self.erase_within, self.tombstones))
+        return Pace(erase_within // 8 // 1000, tombstones // 1000)
+
     def for_tenant(self, tenant: str) -> "RetentionSettings":
         own = self.tenants.get(tenant, TenantRetention())
         changes = own.model_dump(exclude_none=True) | {"types": {**self.types, **own.types}}
@@ -81,8 +88,9 @@ class Policy:
         self.settings = settings
         self.erase_within = parse_duration(settings.erase_within)
         self.tombstones_kept = parse_duration(settings.tombstones)
-        # What expires just after one sweep must still be gone within `erase_within`.
-        self.sweep_every = min(parse_duration(settings.sweep_every), self.erase_within // 4)
+        self.batch_window = self.erase_within // 4
+        """How long work may wait for more of its kind, at each of the steps that batch."""
+        self.sweep_every = min(parse_duration(settings.sweep_every), self.batch_window)
         self._default = _schedule(settings)
         self._tenants = {
             Labels(hasher, name).tenant: _schedule(settings.for_tenant(name))

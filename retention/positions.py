@@ -14,7 +14,6 @@ from mnemolog.streams.log import (
     DEAD_LETTERS,
     DOORS,
     EPISODES,
-    INBOX,
     MEMORIES,
     THREADS,
     Offsets,
@@ -84,7 +83,7 @@ class Positions:
 
     async def settle(self, *topics: str) -> None:
         """Wait until these topics' views hold everything sent so far. Derivers are not awaited."""
-        await self._reach([INBOX], await self._ends())
+        await self._reach(DOORS, await self._ends())
         await self._reach(topics, await self._ends(), derivers=False)
 
     async def _ends(self) -> Offsets:

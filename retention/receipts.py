@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from mnemolog.retention.ledger import Ledger, Request
+from mnemolog.retention.ledger import ERASING, Ledger, Request
 from mnemolog.streams.times import now, to_datetime
 
 NOT_CHECKED = (
@@ -59,6 +59,13 @@ def describe(ledger: Ledger, request: Request) -> Erasure:
         not_checked=list(NOT_CHECKED),
         holds=list(progress.holds),
     )
+    counts = dict(request.counts)
+    if progress.state == "erased":
+        return Erasure(request.id, "erased", counts, None, False, receipt)
+    if ledger.is_held(request.id):
+        holds = ", ".join(f"{id} ({ledger.active_holds[id].reason})" for id in progress.holds)
+        return Erasure(request.id, "held", counts, f"the release of hold {holds}", False, receipt)
+    begun = ledger.is_urgent(request.id) or now() > request.at + ledger.policy.batch_window
+    waiting_for = (ledger.control.get(ERASING) or "a worker") if begun else "the next purge"
     overdue = progress.state == "hidden" and now() > due
-    waiting_for = progress.waiting_for or None
-    return Erasure(request.id, progress.state, dict(request.counts), waiting_for, overdue, receipt)
+    return Erasure(request.id, "hidden", counts, waiting_for, overdue, receipt)

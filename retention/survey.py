@@ -12,6 +12,7 @@ from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import projection_of
 from mnemolog.retention.fences import Fence, Fences
 from mnemolog.retention.gate import Gate
+from mnemolog.retention.ledger import Request
 from mnemolog.retention.positions import door_position
 from mnemolog.streams.labels import without_user
 from mnemolog.streams.log import HEARTBEAT, INBOX, RECORD_TOPICS, Partition, batches, partitions
@@ -68,6 +69,14 @@ async def survey(
             ),
         )
     return findings
+
+
+async def widen(gate: Gate, requests: Iterable[Request]) -> None:
+    """Extend erasures and holds of users to the threads of theirs that have come to light since."""
+    if own := [request for request in requests if request.user]:
+        fences = [f for one in own for f in gate.ledger.fences_of(one) if one.user in f.clause]
+        findings = await survey(gate, fences, {request.id: request.user for request in own})
+        await gate.ledger.widen({id: found.widening for id, found in findings.items()})
 
 
 async def _walk(gate: Gate, marks: Collection[str], visit: Visit) -> None:

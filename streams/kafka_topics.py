@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -11,6 +10,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from mnemolog.streams.errors import Incompatible
 from mnemolog.streams.kafka_settings import KafkaSettings
 from mnemolog.streams.log import BOARDS, DOORS, EPISODES, MEMORIES, THREADS, TOPICS
+from mnemolog.streams.log import Pace as Pace
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_DOOR_BYTES = 20 * 2**20
@@ -24,18 +24,8 @@ _BINDING = ("cleanup.policy", "message.timestamp.type", "retention.ms", "retenti
 """With other values for these, Kafka would drop data or keep what must go."""
 
 
-class Pace(NamedTuple):
-    compaction_lag_ms: int
-    tombstones_kept_ms: int
-
-    @classmethod
-    def within(cls, erase_within: int, tombstones_kept: int) -> "Pace":
-        """A segment can wait one lag to close and another to be cleaned; the sweep needs the rest."""
-        return cls(max(erase_within // 8000, HURRIED_LAG_MS), tombstones_kept // 1000)
-
-
 def wanted_config(topic: str, pace: Pace) -> dict[str, str]:
-    lag_ms = _BOARD_LAG_MS if topic in BOARDS else pace.compaction_lag_ms
+    lag_ms = _BOARD_LAG_MS if topic in BOARDS else max(pace.compaction_lag_ms, HURRIED_LAG_MS)
     config: dict[str, object] = {
         "message.timestamp.type": "LogAppendTime",
         "segment.ms": lag_ms,

@@ -63,7 +63,15 @@ class Batch(NamedTuple):
     next: int
 
 
+class Pace(NamedTuple):
+    """How the log cleans itself when nobody is hurrying it."""
+
+    compaction_lag_ms: int
+    tombstones_kept_ms: int
+
+
 class Log(Protocol):
+    pace: Pace
     partition_counts: Mapping[str, int]
 
     async def append(self, messages: Sequence[Message]) -> list[int]:

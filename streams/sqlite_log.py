@@ -13,7 +13,17 @@ from filelock import FileLock
 
 from mnemolog.streams import times
 from mnemolog.streams.errors import Unavailable
-from mnemolog.streams.log import DOORS, TOPICS, Batch, Entry, Message, Offsets, Partition
+from mnemolog.streams.log import (
+    BOARDS,
+    DOORS,
+    TOPICS,
+    Batch,
+    Entry,
+    Message,
+    Offsets,
+    Pace,
+    Partition,
+)
 
 T = TypeVar("T")
 
@@ -39,10 +49,10 @@ _SHORT_RANGE = 512
 class SqliteLog:
     """Each topic has one partition. Writes wait on a thread of their own; reads never wait."""
 
-    def __init__(self, path: Path, tombstones_kept: int) -> None:
+    def __init__(self, path: Path, pace: Pace) -> None:
         self.partition_counts: Mapping[str, int] = dict.fromkeys(TOPICS, 1)
         self._path = path
-        self._tombstones_kept = tombstones_kept
+        self.pace = pace
         self._writes = ThreadPoolExecutor(1, "mnemolog-log")
         # Switching to WAL ignores the busy timeout, so processes that start together take turns.
         with self._explained(), FileLock(path.with_suffix(".lock")):
@@ -52,8 +62,8 @@ class SqliteLog:
             self._reader = self._connect()
 
     @classmethod
-    async def open(cls, path: Path, tombstones_kept: int) -> Self:
-        return await asyncio.to_thread(cls, path, tombstones_kept)
+    async def open(cls, path: Path, pace: Pace) -> Self:
+        return await asyncio.to_thread(cls, path, pace)
 
     async def append(self, messages: Sequence[Message]) -> list[int]:
         return await self._write(lambda: self._append(messages))
@@ -87,11 +97,15 @@ class SqliteLog:
         return Batch(entries, end)
 
     async def trim(self, partition: Partition, before: int) -> None:
-        statement = f"DELETE FROM entries {_IN_RANGE}"
-        await self._write(lambda: self._writer.execute(statement, (partition.topic, 0, before)))
+        await self._write(lambda: self._delete(_IN_RANGE, (partition.topic, 0, before)))
 
     async def compact(self) -> None:
-        await self._write(self._compact)
+        replaced = """WHERE topic NOT IN (?, ?) AND (
+            (value IS NULL AND timestamp < ?)
+            OR EXISTS (SELECT 1 FROM entries
+                       WHERE topic = old.topic AND key = old.key AND position > old.position))"""
+        oldest = times.now() - 1000 * self.pace.tombstones_kept_ms
+        await self._write(lambda: self._delete(replaced, (*DOORS, oldest)))
 
     async def rest(self) -> None:
         """SQLite compacts only when asked."""
@@ -137,19 +151,22 @@ class SqliteLog:
             )
         return [row[1] for row in rows]
 
-    def _compact(self) -> None:
-        self._writer.execute(
-            """DELETE FROM entries AS old WHERE topic NOT IN (?, ?) AND (
-                   (value IS NULL AND timestamp < ?)
-                   OR EXISTS (SELECT 1 FROM entries WHERE topic = old.topic
-                              AND key = old.key AND position > old.position))""",
-            (*DOORS, times.now() - self._tombstones_kept),
-        )
+    def _delete(self, where: str, arguments: Sequence[object]) -> None:
+        with self._writer as database:
+            database.execute("BEGIN IMMEDIATE")
+            topics = database.execute(
+                f"DELETE FROM entries AS old {where} RETURNING topic", arguments
+            )
+            if {topic for (topic,) in topics} - set(BOARDS):
+                database.execute("PRAGMA user_version = 1")  # a rewrite is owed, even after a crash
+        if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
+            return
         # secure_delete misses the copies that page splits leave behind; a rewrite does not.
         self._writer.execute("VACUUM")
         blocked, *_ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if blocked:
             raise sqlite3.OperationalError("a reader keeps the write-ahead log from being emptied")
+        self._writer.execute("PRAGMA user_version = 0")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Deleting, and following a deletion to its end."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 
 from mnemolog.calls.call import Calls, call
@@ -10,7 +11,7 @@ from mnemolog.retention.receipts import Erasure, describe
 from mnemolog.retention.requests import Asked, prepare, reference_label
 from mnemolog.retention.scopes import DeletionScope
 from mnemolog.streams.errors import Behind, InvalidInput, NotFound
-from mnemolog.streams.labels import random_label
+from mnemolog.streams.labels import Labels, random_label
 from mnemolog.streams.values import Name
 
 _POLL_S = 0.05
@@ -46,9 +47,8 @@ class ErasureCalls(Calls):
 
         When this returns, no read shows the data. With `wait`, its bytes are gone too, or held.
         """
-        scope = self._scope(
-            everything, user=user, agent=agent, thread=thread, id=id, namespace=namespace
-        )
+        fields = {"user": user, "agent": agent, "thread": thread, "id": id, "namespace": namespace}
+        scope = scope_of(self._labels, everything, fields)
         ledger = self._home.gate.ledger
         (request,) = await prepare(self._home.gate, [Asked(random_label(), scope, reference)])
         if isinstance(request, InvalidInput):
@@ -104,8 +104,7 @@ class ErasureCalls(Calls):
             ) from None
         return erasure
 
-    def _scope(self, everything: bool, **fields: object) -> DeletionScope:
-        given = {name: value for name, value in fields.items() if value is not UNSET}
-        return DeletionScope.parse(
-            given | {"tenant": self._labels.tenant_name, "everything": everything}
-        )
+
+def scope_of(labels: Labels, everything: bool, fields: Mapping[str, object]) -> DeletionScope:
+    given = {name: value for name, value in fields.items() if value is not UNSET}
+    return DeletionScope.parse(given | {"tenant": labels.tenant_name, "everything": everything})

@@ -10,7 +10,8 @@ from mnemolog.projections.store.where import Where
 from mnemolog.retention.positions import door_key
 from mnemolog.retention.rebuild import rebuild
 from mnemolog.retention.receipts import describe
-from mnemolog.streams.errors import NotFound, Unavailable
+from mnemolog.retention.removal import remove
+from mnemolog.streams.errors import Conflict, NotFound, Unavailable
 from mnemolog.streams.log import (
     DEAD_LETTERS,
     DELETIONS,
@@ -115,9 +116,10 @@ class OperationCalls(Calls):
         raise NotFound("no dead letter has that id")
 
     async def _drop(self, record: Record) -> None:
-        log = self._home.gate.log
-        partition = partition_of(log, DEAD_LETTERS, record.group)
-        await log.append([Message(partition, record.key.encode(), None)])
+        gate = self._home.gate
+        partition = partition_of(gate.log, DEAD_LETTERS, record.group)
+        if not await remove(gate, partition, [(record, None)]):
+            raise Conflict("the dead letter is under a legal hold, and stays")
 
     async def _warnings(self) -> list[str]:
         stores, settings = self._home.gate.stores, self._home.settings

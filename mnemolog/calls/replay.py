@@ -11,6 +11,7 @@ from mnemolog.projections import episodic
 from mnemolog.projections.store.scans import scan
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.events import Event
+from mnemolog.streams.labels import Labels
 from mnemolog.streams.log import EPISODES, Offsets, Partition, partitions
 from mnemolog.streams.records import Record
 from mnemolog.streams.times import NEVER, When, to_instant
@@ -19,6 +20,7 @@ from mnemolog.streams.values import Name
 _PAGE_EVENTS = 1000
 _PAGE_BYTES = 8 * 2**20
 _FOLLOW_EVERY_S = 0.1
+_NO_CONTENT = {"tool_call": ["tool"], "tool_result": ["tool"], "task_finished": ["success"]}
 
 
 class Page(NamedTuple):
@@ -40,6 +42,7 @@ class ReplayCalls(Calls):
         until: When | None = None,
         after: str | None = None,
         follow: bool = False,
+        redact: bool = False,
     ) -> AsyncGenerator[Page, None]:
         """Pages of events. Each obeys the erasures that were made before it was read."""
         home, labels = self._home, self._labels
@@ -64,7 +67,9 @@ class ReplayCalls(Calls):
                         types is None or record.variant in types
                     )
                     if wanted and record in visible:
-                        events.append((episodic.to_event(record), to_token(home, reached)))
+                        event = episodic.to_event(record)
+                        event = _redacted(event, labels) if redact else event
+                        events.append((event, to_token(home, reached)))
                 yield Page(events, to_token(home, reached))
             reached = {partition: ends[partition] for partition in reached}
             yield Page([], to_token(home, reached))
@@ -96,6 +101,22 @@ class ReplayCalls(Calls):
             _, partition, record = heapq.heappop(heads)
             pending = [partition]
             yield partition, record
+
+
+def _redacted(event: Event, labels: Labels) -> Event:
+    """What happened and when, with no content. Equal names still give equal pseudonyms."""
+    names = {field: getattr(event, field) for field in ("id", "user", "agent", "thread", "task")}
+    return event.model_copy(
+        update={field: name and labels("pseudonym", field, name) for field, name in names.items()}
+        | {
+            "about": [labels("pseudonym", "user", name) for name in event.about],
+            "name": None,
+            "text": None,
+            "data": {
+                key: event.data[key] for key in _NO_CONTENT.get(event.type, ()) if key in event.data
+            },
+        }
+    )
 
 
 async def _in_pages(

@@ -11,7 +11,9 @@ from mnemolog.projections.store import rows
 from mnemolog.projections.store.scans import scan_view
 from mnemolog.projections.table import DERIVERS
 from mnemolog.retention.doors import DeletionsDoor, InboxDoor
+from mnemolog.retention.eraser import Eraser
 from mnemolog.retention.positions import deriver_key
+from mnemolog.retention.sweep import Sweep
 from mnemolog.streams.lanes import Lane, Processor
 from mnemolog.streams.log import DELETIONS, INBOX, Partition
 from mnemolog.workers.jobs import Job
@@ -23,23 +25,32 @@ class Station:
     def __init__(self, home: Home, partition: Partition) -> None:
         self._home = home
         self._partition = partition
-        self._followers: list[Job] = []
+        self._derivers: list[Job] = []
+        self._upkeep: list[Job] = []
         self.tasks: list[asyncio.Task[None]] = []
         self.lane = Lane(home.gate.log, partition, self._processor())
-        self.jobs = [Job(str(partition), self._advance, self.lane.wanted), *self._followers]
+        self.jobs = [Job(str(partition), self._advance, self.lane.wanted)]
+        self.jobs += self._derivers + self._upkeep
+
+    def notice_ledger(self) -> None:
+        for job in self._upkeep:
+            job.wanted.set()
 
     def _processor(self) -> Processor:
         gate, partition = self._home.gate, self._partition
         if partition.topic == INBOX:
             return InboxDoor(gate, partition)
         if partition.topic == DELETIONS:
+            if partition.number == 0:
+                # It waits on Redis and on other workers, whom its own exit would not help.
+                self._upkeep.append(Job("eraser", Eraser(gate).step, essential=False))
             return DeletionsDoor(gate, partition)
-        self._followers += [
+        self._derivers += [
             Job(f"{deriver.name}/{partition}", partial(self._derive, deriver), essential=False)
             for deriver in DERIVERS
             if deriver.topic == partition.topic
         ]
-        return Projector(
+        projector = Projector(
             gate.log,
             partition,
             partial(gate.stores.views.shard, partition),
@@ -48,6 +59,12 @@ class Station:
             lambda record: gate.ledger.fences.cover(record.origins),
             lambda: gate.ledger.policy.tombstones_kept,
         )
+        sweep = Sweep(gate, partition, projector.writing)
+        self._upkeep += [
+            Job(f"sweep/{partition}", sweep.sweep),
+            Job(f"purge/{partition}", sweep.purge),
+        ]
+        return projector
 
     async def _advance(self) -> bool:
         before = self.lane.position
@@ -58,7 +75,7 @@ class Station:
             await self._home.gate.stores.views.replace(self._partition)
             return True
         if self.lane.position != before:
-            for job in self._followers:
+            for job in self._derivers:
                 job.wanted.set()
         return more
 

@@ -62,7 +62,10 @@ class Worker:
         self._home.written.clear()
         ends = (await self._home.gate.look_at_workers()).ends
         self._reassign()
+        control = self._home.gate.ledger.control.partition
         for partition, station in self._stations.items():
+            if ends[control] != self._earlier_ends.get(control):
+                station.notice_ledger()
             lane, end = station.lane, ends.get(partition, 0)
             due = self._earlier_ends.get(partition, 0) if self._fed else end
             if lane.position < due and (lane.idle or not self._fed):

@@ -1,0 +1,91 @@
+"""The policy as a table, with what is stored under each of its rules."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from mnemolog.projections.store.where import Where
+from mnemolog.retention.gate import Gate
+from mnemolog.retention.inventory import Item, inventory
+from mnemolog.retention.policy import SCHEDULES, Policy
+from mnemolog.retention.reading import Reading
+from mnemolog.streams.labels import Labels
+from mnemolog.streams.log import RECORD_TOPICS, partitions
+from mnemolog.streams.times import NEVER, to_datetime
+
+_COUNTED_FROM = {"thread": "the thread's last write", "superseded": "it was replaced"}
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleRow:
+    tier: str
+    """A schedule's name, or `episodic:TYPE` for an event type that has its own."""
+    lives_in: str
+    keep: str
+    """As the policy writes it."""
+    goes: str
+    """The same in words."""
+    owner: str
+    records: int
+    """Stored now, including those that are hidden or held."""
+    on_hold: int
+    next_expiry: datetime | None
+
+
+async def schedule_table(gate: Gate, labels: Labels) -> list[ScheduleRow]:
+    reading, ledger = await gate.look(), gate.ledger
+    settings = ledger.policy.settings.for_tenant(labels.tenant_name)
+    rules = {name: getattr(settings, name) for name in SCHEDULES}
+    rules |= {f"episodic:{name}": keep for name, keep in settings.types.items()}
+    stored: Counter[str] = Counter()
+    held: Counter[str] = Counter()
+    soonest = dict.fromkeys(rules, NEVER)
+    async for item in _items(gate, reading, ledger.policy, Where.of("marks", labels.tenant)):
+        own = f"{item.schedule}:{item.record.variant}"
+        if (name := own if own in rules else item.schedule) not in rules:
+            continue
+        stored[name] += 1
+        if ledger.holds.cover(item.record.origins):
+            held[name] += 1
+        else:
+            soonest[name] = min(soonest[name], item.deadline)
+    places = "Kafka, LanceDB, Redis" if gate.stores.hot else "SQLite, LanceDB"
+    return [
+        ScheduleRow(
+            tier=name,
+            lives_in=places,
+            keep=keep,
+            goes=_in_words(name, keep, settings.count_from == "event"),
+            owner=settings.owner,
+            records=stored[name],
+            on_hold=held[name],
+            next_expiry=to_datetime(soonest[name]) if soonest[name] < NEVER else None,
+        )
+        for name, keep in rules.items()
+    ]
+
+
+async def expired(gate: Gate, reading: Reading, policy: Policy) -> Counter[str]:
+    """By schedule, the stored records that are past their deadline and under no hold."""
+    counts: Counter[str] = Counter()
+    async for item in _items(gate, reading, policy, Where()):
+        if item.deadline <= reading.now and not gate.ledger.holds.cover(item.record.origins):
+            counts[item.schedule] += 1
+    return counts
+
+
+async def _items(gate: Gate, reading: Reading, policy: Policy, where: Where) -> AsyncIterator[Item]:
+    for partition in partitions(gate.log, *RECORD_TOPICS):
+        async for items in inventory(gate, reading, partition, policy, where):
+            for item in items:
+                yield item
+
+
+def _in_words(name: str, keep: str, from_event_time: bool) -> str:
+    if keep in ("forever", "until-changed"):
+        return "only when erased" if keep == "forever" else "when changed or erased"
+    happened = from_event_time and name.startswith("episodic")
+    return (
+        f"{keep} after {_COUNTED_FROM.get(name, 'it happened' if happened else 'it was appended')}"
+    )
