@@ -6,7 +6,7 @@ adds only meaning: what to embed, how to search, what is superseded, and what fo
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
@@ -44,13 +44,15 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class Scope:
-    """Whose memory a search may read."""
+    """Whose memory a search may read, and what it asks."""
 
     labels: Labels
     user: str | None = None
     agent: str | None = None
     thread: str | None = None
     as_of: int | None = None
+    query: str = ""
+    vector: Vectors | None = field(default=None, compare=False)
 
     @cached_property
     def filters(self) -> frozenset[str]:
