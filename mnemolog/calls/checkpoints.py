@@ -1,7 +1,221 @@
-"""checkpoints."""
+"""What MnemologSaver calls. These are operator calls: `user_id` says whose a record is, and
+limits nothing, since LangGraph lets several users share a thread."""
 
-from mnemolog.calls.call import Calls
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.projections import episodic
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.thread import turns
+from mnemolog.projections.thread.checkpoints import (
+    CHECKPOINT,
+    ChannelHistory,
+    Checkpoints,
+    Listed,
+    Saved,
+)
+from mnemolog.projections.thread.closing import closed_since
+from mnemolog.projections.thread.lineage import (
+    NewCheckpoint,
+    Pen,
+    descend,
+    dropping,
+    made_at,
+    place_of,
+)
+from mnemolog.streams.errors import Conflict
+from mnemolog.streams.events import Event
+from mnemolog.streams.labels import Origin
+from mnemolog.streams.log import EPISODES, THREADS
+from mnemolog.streams.records import Draft, Record
+from mnemolog.streams.values import Name
+
+_SECOND_LOOK_S = 0.25
+_SUPPRESSED = (
+    "not saved: it descends from a checkpoint that was deleted, was erased or has expired; "
+    "start a new run, without a checkpoint_id"
+)
 
 
 class CheckpointCalls(Calls):
-    pass
+    @call("write")
+    async def _put_checkpoint(
+        self,
+        thread: Name,
+        namespace: str,
+        new: NewCheckpoint,
+        *,
+        user_id: Name | None = None,
+        agent: Name | None = None,
+        events: list[Event] | None = None,
+    ) -> None:
+        """Store a checkpoint, and as episodes the events that are new in it."""
+        own = self._checkpoint_origin(thread, user_id, agent)
+        if new.within and not new.parent:
+            pen = await self._pen_beneath(thread, own, "", new.within)
+        else:
+            records = await self._thread_tier(thread)
+            parent = new.parent and place_of(self._labels, namespace, new.parent)
+            source = records.folded(Checkpoints).heir_of(parent) if parent else None
+            orphaned = parent and source is None
+            pen = None if orphaned else Pen(self._labels, thread, records, descend(own, source))
+        if pen is None:
+            # The run's next tasks have already started. This tells their writes from early ones.
+            refused = [place_of(self._labels, namespace, new.id)]
+            await self._append_checked([dropping(self._labels, own.thread, refused=refused)])
+            raise Conflict(_SUPPRESSED)
+        drafts = pen.checkpoint(namespace, new)
+        if events:
+            await self._record_turns(pen, events)
+        await self._append_checked(drafts)
+
+    @call("write")
+    async def _put_checkpoint_writes(
+        self,
+        thread: Name,
+        namespace: str,
+        id: Name,
+        *,
+        task: str,
+        path: str,
+        writes: list[tuple[int, str, str]],
+        user_id: Name | None = None,
+        agent: Name | None = None,
+    ) -> None:
+        """Store a task's writes, each an index, a channel and a value."""
+        own = self._checkpoint_origin(thread, user_id, agent)
+        if (pen := await self._pen_beneath(thread, own, namespace, id)) is None:
+            raise Conflict(_SUPPRESSED)
+        place = place_of(self._labels, namespace, id)
+        await self._append_checked([pen.writes(place, task, path, writes)])
+
+    @call("read")
+    async def _get_checkpoint(self, thread: Name, namespace: str, id: Name | None) -> Saved | None:
+        """A checkpoint, by default the latest."""
+        known, record = await self._find_checkpoint(thread, namespace, id)
+        return known.saved(record) if record else None
+
+    @call("read")
+    async def _get_channel_history(
+        self, thread: Name, namespace: str, id: Name | None, channels: list[str]
+    ) -> dict[str, ChannelHistory]:
+        """What delta channels are rebuilt from at a checkpoint."""
+        known, record = await self._find_checkpoint(thread, namespace, id)
+        if record is None:
+            return {channel: ChannelHistory(None, []) for channel in channels}
+        return known.history(record, channels)
+
+    @call("read")
+    async def _list_checkpoints(
+        self,
+        thread: Name | None,
+        namespace: str | None,
+        id: Name | None,
+        *,
+        before: Name | None = None,
+        limit: Annotated[int, Field(ge=0)] | None = None,
+    ) -> list[Listed]:
+        """Newest first. None stands for any thread, namespace or id."""
+        if thread is None:
+            threads = await self._threads_with(Where.of("marks", self._labels.tenant))
+        else:
+            threads = [await self._thread_tier(thread)]
+        found = [
+            Listed(body["thread"], body["namespace"], body["id"], body["metadata"])
+            for records in threads
+            for body in (record.body for record in records.folded(Checkpoints).live.values())
+            if namespace in (None, body["namespace"])
+            and id in (None, body["id"])
+            and (before is None or body["id"] < before)
+        ]
+        return sorted(found, key=lambda listed: listed.id, reverse=True)[:limit]
+
+    @call("write")
+    async def _prune_checkpoints(self, threads: list[Name], *, keep_latest: bool) -> None:
+        """Drop the checkpoints of threads: all, or all but the latest of each namespace."""
+        for thread in threads:
+            known = (await self._thread_tier(thread)).folded(Checkpoints)
+            kept = set(known.latest().values()) if keep_latest else set()
+            await self._drop_checkpoints([r for r in known.live.values() if r not in kept])
+
+    @call("write")
+    async def _drop_runs(self, runs: list[str]) -> None:
+        """Drop the checkpoints that some runs made, in any thread."""
+        where = Where.of("task", [self._labels("run", run) for run in runs])
+        for records in await self._threads_with(where):
+            live = records.folded(Checkpoints).live.values()
+            await self._drop_checkpoints([record for record in live if where.matches(record)])
+
+    @call("write")
+    async def _copy_checkpoints(self, source: Name, target: Name) -> None:
+        """Copy a thread's checkpoints. Erasing the source erases the copy."""
+        if source == target:
+            return
+        known = (await self._thread_tier(source)).folded(Checkpoints)
+        records, own = await self._thread_tier(target), self._checkpoint_origin(target, None, None)
+        needed = known.needed()
+        drafts = [Pen(self._labels, target, records, descend(own, r)).copy(r) for r in needed]
+        if hidden := {r.body["place"] for r in needed if r.kind == CHECKPOINT} - known.live.keys():
+            drafts.append(dropping(self._labels, own.thread, dropped=hidden))
+        await self._append_checked(drafts)
+
+    def _checkpoint_origin(self, thread: str, user: str | None, agent: str | None) -> Origin:
+        ref = self._labels("checkpoints", thread)
+        return self._labels.origin(ref, user=user, thread=thread, agent=agent)
+
+    async def _thread_tier(self, thread: str) -> RecordSet:
+        return await (await self._home.look()).group(THREADS, self._labels("thread", thread))
+
+    async def _threads_with(self, where: Where) -> list[RecordSet]:
+        reader = await self._home.look()
+        found = await reader.find(THREADS, where & Where.of("kind", CHECKPOINT))
+        return [await reader.group(THREADS, group) for group in {r.group for r in found}]
+
+    async def _find_checkpoint(
+        self, thread: str, namespace: str, id: str | None
+    ) -> tuple[Checkpoints, Record | None]:
+        known = (await self._thread_tier(thread)).folded(Checkpoints)
+        if id is None:
+            return known, known.latest().get(namespace)
+        return known, known.live.get(place_of(self._labels, namespace, id))
+
+    async def _pen_beneath(self, thread: str, own: Origin, namespace: str, id: str) -> Pen | None:
+        """For what a checkpoint's tasks write, or None if the checkpoint was deleted.
+
+        LangGraph saves in the background, so a checkpoint that is absent may be still to come.
+        It was deleted if it was made before a deletion of its thread or user.
+        """
+        place = place_of(self._labels, namespace, id)
+        for pause_s in (_SECOND_LOOK_S, 0):  # in case the writer's clock is behind the log's
+            records = await self._thread_tier(thread)
+            known = records.folded(Checkpoints)
+            if place in known.refused:
+                return None
+            source = known.stored.get(place)
+            origins = descend(own, source or known.newest())
+            made = None if source else made_at(id)
+            if made is None or not (
+                self._home.gate.ledger.fences.cover([origins[0]._replace(since=made)])
+                or closed_since(records, origins[0].user, made)
+            ):
+                return Pen(self._labels, thread, records, origins)
+            await asyncio.sleep(pause_s)
+        return None
+
+    async def _drop_checkpoints(self, records: list[Record]) -> None:
+        if places := [record.body["place"] for record in records]:
+            await self._append_checked([dropping(self._labels, records[0].group, dropped=places)])
+
+    async def _append_checked(self, drafts: list[Draft]) -> None:
+        """Append what rests on a read just made. Its dates put it behind any fence since."""
+        await self._home.gate.write_unchecked(drafts)
+
+    async def _record_turns(self, pen: Pen, events: list[Event]) -> None:
+        stored = await (await self._home.look()).group(EPISODES, pen.origins[0].thread)
+        await self._home.write(
+            [episodic.to_draft(event, self._labels) for event in turns.as_tasks(stored, events)]
+        )

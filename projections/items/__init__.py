@@ -1,5 +1,5 @@
 """Items in namespaces, as LangGraph's store has them."""
 
-from mnemolog.projections.projection import Projection
+from mnemolog.projections.items.items import ITEMS
 
-PROJECTIONS: tuple[Projection, ...] = ()
+PROJECTIONS = (ITEMS,)

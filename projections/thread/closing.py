@@ -10,6 +10,7 @@ from mnemolog.streams.records import Draft, Record
 
 CLOSING = "thread-closing"
 ACTIVITY = "thread-activity"
+DROPPING = "checkpoint-dropping"
 
 
 def closing(labels: Labels, group: str, owners: Iterable[str] | None, slot: str) -> Draft:
@@ -43,17 +44,37 @@ def activity(tenant: str, group: str, start: int, end: int) -> Draft:
 
 
 def closed(records: Sequence[Record]) -> set[str]:
-    """The keys of a group's records that a later closing has dropped."""
+    """The keys of a group's records that a closing has dropped.
+
+    A record with `seen` and no slot rests on what its writer had read, so it counts as written
+    then: a closing that came between the read and the write drops it too.
+    """
+    everyone = -1
+    by_owner: dict[str, int] = {}
+    for record in records:
+        if record.kind == CLOSING and record.body["owners"] is None:
+            everyone = record.offset
+        elif record.kind == CLOSING:
+            by_owner |= dict.fromkeys(record.body["owners"], record.offset)
+    if everyone < 0 and not by_owner:
+        return set()
     keys = set()
-    owners: set[str] = set()
-    everyone = False
-    for record in reversed(records):
-        if record.kind == CLOSING:
-            everyone = everyone or record.body["owners"] is None
-            owners.update(record.body["owners"] or ())
-        elif everyone or record.owner in owners:
+    for record in records:
+        written = record.offset if record.slot or record.seen is None else record.seen
+        # A dropping may concern any user's checkpoints, which would come back without it.
+        own = -1 if record.kind == DROPPING else by_owner.get(record.owner, -1)
+        if record.kind != CLOSING and written <= max(everyone, own):
             keys.add(record.key)
     return keys
+
+
+def closed_since(records: RecordSet, owner: str, instant: int) -> bool:
+    """Whether an owner's part of a thread was closed at an instant or later."""
+    return any(
+        record.recorded_at >= instant
+        and (record.body["owners"] is None or owner in record.body["owners"])
+        for record in records.of_kind(CLOSING)
+    )
 
 
 async def owners_open_to(reader: Reader, group: str, user: str) -> set[str]:

@@ -1,0 +1,154 @@
+"""Items as records. Each put or delete is a record in the item's slot, and the last one stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+from pydantic import BaseModel, Field
+
+from mnemolog.projections.projection import Projection
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.streams.labels import Labels, random_label
+from mnemolog.streams.log import MEMORIES
+from mnemolog.streams.records import Draft, Record
+from mnemolog.streams.times import SECOND, to_datetime
+from mnemolog.streams.values import Name
+
+ITEM = "item"
+REMOVAL = "item-removal"
+KINDS = (ITEM, REMOVAL)
+
+GROUP_DEPTH = 2
+"""Namespaces that share this many segments, such as one user's, are read together."""
+
+_REFRESH_AFTER_SHARE = 0.1
+
+
+class Put(BaseModel):
+    namespace: Annotated[tuple[Name, ...], Field(min_length=1)]
+    key: str
+    value: dict[str, Any] | None
+    """None deletes the item."""
+    texts: list[str] = []
+    """What a search by meaning compares."""
+    ttl_s: Annotated[float, Field(gt=0, le=1e10)] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredItem:
+    namespace: tuple[str, ...]
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    score: float | None = None
+
+
+def group_of(labels: Labels, namespace: Sequence[str]) -> str:
+    return labels("items", *namespace[:GROUP_DEPTH])
+
+
+def slot_of(labels: Labels, namespace: Sequence[str], key: str) -> str:
+    return labels("item", namespace, key)
+
+
+def to_draft(labels: Labels, put: Put, user: str | None, before: Record | None, now: int) -> Draft:
+    slot = slot_of(labels, put.namespace, put.key)
+    origin = labels.origin(slot, user=user, namespace=put.namespace)
+    draft = Draft(
+        kind=REMOVAL,
+        group=group_of(labels, put.namespace),
+        identity=random_label(),
+        origins=(origin,),
+        owner=origin.user,
+        slot=slot,
+        body={},
+    )
+    if put.value is None:
+        return draft
+    body = put.model_dump(exclude={"ttl_s"})
+    body |= {"user": user, "created": before.body["created"] if before else now, "updated": now}
+    ttl = None if put.ttl_s is None else round(put.ttl_s * SECOND)
+    return replace(draft, kind=ITEM, body=body, ttl=ttl)
+
+
+def to_item(record: Record, score: float | None = None) -> StoredItem:
+    body = orjson.loads(record.payload)  # afresh, since the caller may change what it gets
+    created, updated = to_datetime(body["created"]), to_datetime(body["updated"])
+    return StoredItem(tuple(body["namespace"]), body["key"], body["value"], created, updated, score)
+
+
+def refreshed(record: Record, seen: int, now: int) -> Draft | None:
+    """The item again, so that its TTL starts over, unless somebody has changed it meanwhile.
+
+    None while it is young, so that a stream of reads is not a stream of writes.
+    """
+    if record.ttl is None or now - record.recorded_at < record.ttl * _REFRESH_AFTER_SHARE:
+        return None
+    same = _removal(record)
+    return replace(
+        same,
+        kind=ITEM,
+        identity=random_label(),
+        body=record.body,
+        recorded_at=None,
+        ttl=record.ttl,
+        seen=seen,
+    )
+
+
+def current(records: RecordSet) -> dict[str, Record]:
+    """The items that stand, by slot."""
+    last: dict[str, Record] = {}
+    expired: dict[str, int] = {}
+    for record in records.of_kind(*KINDS):
+        if record.is_remains:  # which may have been appended long after later versions
+            expired[record.slot] = max(record.recorded_at, expired.get(record.slot, 0))
+        else:
+            last[record.slot] = record
+    return {
+        slot: record
+        for slot, record in last.items()
+        if record.kind == ITEM and record.recorded_at > expired.get(slot, 0)
+    }
+
+
+def in_order(records: RecordSet) -> list[Record]:
+    """The items that stand: namespace by namespace, each in the order of creation."""
+    by_namespace: dict[tuple[str, ...], list[Record]] = {}
+    for record in sorted(records.folded(current).values(), key=lambda r: r.body["created"]):
+        by_namespace.setdefault(tuple(record.body["namespace"]), []).append(record)
+    return [record for own in by_namespace.values() for record in own]
+
+
+def _removal(record: Record) -> Draft:
+    """What an expired item leaves, so that the version which it replaced stays replaced."""
+    return Draft(
+        kind=REMOVAL,
+        group=record.group,
+        identity=record.identity,
+        origins=record.origins,
+        owner=record.owner,
+        slot=record.slot,
+        recorded_at=record.recorded_at,
+        body={},
+    )
+
+
+def _spent(records: RecordSet) -> list[Record]:
+    standing = records.folded(current)
+    replaced = [r for r in records.of_kind(ITEM) if standing.get(r.slot) is not r]
+    hiding = {record.slot for record in replaced}  # a removal goes only after all that it hides
+    return replaced + [record for record in records.of_kind(REMOVAL) if record.slot not in hiding]
+
+
+ITEMS = Projection(
+    kinds=KINDS,
+    topic=MEMORIES,
+    tier="semantic",
+    passages=lambda record: record.body.get("texts", ()),
+    spent=_spent,
+    on_expiry=_removal,
+)
