@@ -93,8 +93,13 @@ async def revise(
     It is asked again whenever another writer came first.
     """
     own = origins[0]
+    seen = None
     for attempt in range(_ATTEMPTS):
         records = await (await bench.look()).group(MEMORIES, group)
+        rivals = records.folded(timelines).get(own.ref, ())
+        if seen is not None and all(rival.offset < seen for rival in rivals):
+            raise NotFound(f"the {kind} dates from before an erasure that covers it")
+        seen = records.through
         standing = records.folded(current).get(own.ref)
         body = decide(standing)
         if body == (standing.body if standing else None):
@@ -110,7 +115,7 @@ async def revise(
             variant=DELETION if body is None else "",
             body=body or {},
             slot=own.ref,
-            seen=records.through,
+            seen=seen,
         )
         if await bench.write_if(draft):
             return None if body is None else await _read_back(bench, draft)

@@ -9,18 +9,20 @@ from mnemolog.calls.call import Calls, call
 from mnemolog.projections import revisions
 from mnemolog.projections.pages.library import Library, Page, as_written
 from mnemolog.projections.pages.revision import (
-    MAX_PAGE_BYTES,
     PAGE,
     check_name,
+    check_owner,
+    check_page,
     name_key,
     page_id,
     pages_group,
 )
 from mnemolog.projections.revisions import Expected, check_version
-from mnemolog.streams.errors import Conflict, InvalidInput, NotFound
+from mnemolog.streams.errors import Conflict, NotFound
 from mnemolog.streams.labels import Origin
 from mnemolog.streams.records import Record
-from mnemolog.streams.values import Name, check_json
+from mnemolog.streams.times import When, to_instant
+from mnemolog.streams.values import Name
 
 
 class PageCalls(Calls):
@@ -36,17 +38,16 @@ class PageCalls(Calls):
         overwrite: bool = False,
         agent: Name | None = None,
         thread: Name | None = None,
+        written_at: When | None = None,
     ) -> Page:
         """Write a whole Markdown page, a user's or a shared one.
 
         To change a page, give the `expected_version` that you read; if another write came first,
-        this raises Conflict. `overwrite` replaces whatever is there.
+        this raises Conflict. `overwrite` replaces whatever is there. A page that was
+        `written_at` a time before an erasure that covers it is refused with NotFound.
         """
-        _check_owner(user, shared)
-        check_name(name)
-        check_json(text, "text")
-        if (size := len(text.encode())) > MAX_PAGE_BYTES:
-            raise InvalidInput(f"the page is {size:,} bytes, and the limit is {MAX_PAGE_BYTES:,}")
+        check_owner(user, shared)
+        check_page(name, text)
 
         def decide(standing: Record | None) -> Mapping[str, Any]:
             check_version("page", standing, expected_version)
@@ -57,6 +58,8 @@ class PageCalls(Calls):
             return standing.body | {"text": text}
 
         origin = self._page_origin(name, user, agent, thread)
+        if written_at is not None:
+            origin = origin._replace(since=to_instant(written_at))
         record = await self._revise_page(user, [origin], decide)
         assert record is not None
         return as_written(record)
@@ -71,7 +74,7 @@ class PageCalls(Calls):
         expected_version: Expected = None,
     ) -> None:
         """Take a page out of use. Its revisions stay in `history`; `forget(id=...)` erases them."""
-        _check_owner(user, shared)
+        check_owner(user, shared)
 
         def decide(standing: Record | None) -> None:
             if standing is None:
@@ -85,7 +88,7 @@ class PageCalls(Calls):
         self, name: Name, new_name: Name, *, user: Name | None = None, shared: bool = False
     ) -> Page:
         """Move a page to a name that is free. It gets a new id, and its history stays behind."""
-        _check_owner(user, shared)
+        check_owner(user, shared)
         check_name(new_name)
         old = (await Library.open(await self._home.look(), self._labels, user)).find(name)
         if old is None or old.body["user"] != user:
@@ -147,8 +150,3 @@ class PageCalls(Calls):
         owner = self._labels.owner(user)
         group = pages_group(self._labels, owner)
         return await revisions.revise(self._home, PAGE, group, owner, origins, decide)
-
-
-def _check_owner(user: str | None, shared: bool) -> None:
-    if (user is None) != shared:
-        raise InvalidInput("a page needs either user= or shared=True")

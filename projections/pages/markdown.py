@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
-BOM = "\ufeff"
+_BOM = "\ufeff"
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(|.{0,32768}?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(
+    r"\ufeff?---[ \t]*\r?\n(|.{0,32768}?\n)(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.DOTALL
+)
 _FIELD = re.compile(r"^([\w-]+):[ \t]+(.*)$", re.MULTILINE)
 _HEADING = re.compile(r"\s*# +(.+)")
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,300})|\]\((?:\./)?([^()#:\s]{1,300})[)#]")
@@ -36,11 +38,11 @@ class Markdown:
     @property
     def title(self) -> str:
         heading = _HEADING.match(self.body)
-        return self._line("title") or (heading[1].strip() if heading else "")
+        return self.line("title") or (heading[1].strip() if heading else "")
 
     @property
     def summary(self) -> str:
-        return self._line("summary")
+        return self.line("summary")
 
     @property
     def tags(self) -> list[str]:
@@ -56,32 +58,32 @@ class Markdown:
     @property
     def prose(self) -> str:
         """What a reader is shown."""
-        parts = (self._line("title"), self.summary, self.body.strip())
+        parts = (self.line("title"), self.summary, self.body.strip())
         return "\n\n".join(filter(None, parts))
 
-    def _line(self, name: str) -> str:
+    def line(self, name: str) -> str:
         value = self.fields.get(name)
         return " ".join(value.split()) if isinstance(value, str) else ""
 
 
 def split(text: str) -> tuple[str | None, str]:
-    """The front matter, if there is any, and the body: without a BOM, and with plain newlines."""
-    text = text.removeprefix(BOM).replace("\r\n", "\n")
+    """The front matter, if there seems to be any, and the rest."""
     match = _FRONT_MATTER.match(text)
     return (match[1], text[match.end() :]) if match else (None, text)
 
 
 def parse(text: str) -> Markdown:
+    text = text.removeprefix(_BOM).replace("\r\n", "\n")
     front, body = split(text)
     if front is None:
-        return Markdown({}, body)
+        return Markdown({}, text)
     try:
-        fields = yaml.load(front, _Loader) or {}
+        fields = yaml.load(front, _Loader) if front.strip() else {}
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         # Most often an unquoted colon, as in "title: Kafka: a primer".
         fields = {name: value.strip().strip("\"'") for name, value in _FIELD.findall(front)} or None
     if not isinstance(fields, dict):  # the dashes were a ruler
-        return Markdown({}, f"---\n{front}---\n{body}")
+        return Markdown({}, text)
     return Markdown(fields, body)
 
 

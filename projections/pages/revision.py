@@ -14,6 +14,7 @@ from mnemolog.projections.search.terms import fold
 from mnemolog.streams.errors import InvalidInput
 from mnemolog.streams.labels import Labels
 from mnemolog.streams.records import Record
+from mnemolog.streams.values import MAX_NAME_LENGTH, check_json
 
 PAGE = "page"
 MAX_PAGE_BYTES = 2**20
@@ -37,11 +38,26 @@ _COMMON = frozenset(_COMMON_WORDS.split())
 
 def check_name(name: str) -> None:
     """A name is a relative path, so that it can never leave the root of whatever shows it."""
+    check_json(name, "the page name")
+    if len(name) > MAX_NAME_LENGTH:
+        raise InvalidInput(f"the page name is longer than {MAX_NAME_LENGTH:,} characters")
     if _UNSAFE.search(name) or any(part.strip() in ("", ".", "..") for part in name.split("/")):
         raise InvalidInput(
             f"the page name {name[:200]!r} is refused: it must be a relative path without an "
             "empty part, '.', '..', a backslash or a control character"
         )
+
+
+def check_page(name: str, text: str) -> None:
+    check_name(name)
+    check_json(text, "text")
+    if (size := len(text.encode())) > MAX_PAGE_BYTES:
+        raise InvalidInput(f"the page is {size:,} bytes, and the limit is {MAX_PAGE_BYTES:,}")
+
+
+def check_owner(user: str | None, shared: bool) -> None:
+    if (user is None) != shared:
+        raise InvalidInput("pages need either user= or shared=True")
 
 
 def name_key(name: str) -> str:
