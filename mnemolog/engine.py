@@ -35,6 +35,12 @@ class Engine:
         )
         self._thread.start()
 
+    @property
+    def opened(self) -> Any:
+        """The backend if it is open by now, or None."""
+        succeeded = self._opened.done() and not self._opened.exception()
+        return self._opened.result() if succeeded else None
+
     async def backend(self) -> Any:
         if self._opened.done():
             return self._opened.result()

@@ -12,6 +12,7 @@ from typing import Self
 from pydantic import TypeAdapter, ValidationError
 
 from mnemolog.calls import AllCalls
+from mnemolog.calls.erasures import UNSET
 from mnemolog.engine import Engine, Opener
 from mnemolog.local import open_local
 from mnemolog.replay import Replay
@@ -20,19 +21,45 @@ from mnemolog.streams.events import DEFAULT_TENANT
 from mnemolog.streams.values import Name
 
 
+def opener_of(
+    home: str | os.PathLike[str] | None, tenant: str | None, api_key: str | None = None
+) -> Opener:
+    place = home or os.environ.get("MNEMOLOG_HOME") or ".mnemolog"
+    if isinstance(place, str) and "://" in place:
+        from mnemolog.remote import open_remote
+
+        key = os.environ.get("MNEMOLOG_API_KEY") if api_key is None else api_key
+        return partial(open_remote, place, tenant, key)
+    if api_key is not None:
+        raise InvalidInput(
+            "api_key needs the URL of a server; a folder is open to whoever reads it"
+        )
+    return partial(open_local, Path(place).expanduser().absolute(), tenant or DEFAULT_TENANT)
+
+
 class _Front(AllCalls):
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, tenant: str = DEFAULT_TENANT
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        tenant: str = UNSET,
+        api_key: str | None = None,
     ) -> None:
-        """Open the home in a folder, creating it if need be.
+        """Open the home in a folder, creating it if need be, or behind the URL of a server.
 
-        The default is $MNEMOLOG_HOME, then ./.mnemolog.
+        The default is $MNEMOLOG_HOME, then ./.mnemolog. A server takes `api_key`, or else
+        $MNEMOLOG_API_KEY. The tenant is the key's, or else `default`.
         """
         try:
-            self.tenant: str = TypeAdapter(Name).validate_python(tenant)
+            self._tenant = None if tenant is UNSET else TypeAdapter(Name).validate_python(tenant)
         except ValidationError as error:
             raise InvalidInput(f"tenant: {explain(error)}") from None
-        self._start(self._opener(home))
+        self._start(opener_of(home, self._tenant, api_key))
+
+    @property
+    def tenant(self) -> str:
+        """A tenant that comes from a key is known once the server has answered."""
+        return getattr(self._engine.opened, "tenant", self._tenant) or DEFAULT_TENANT
 
     def replay(
         self,
@@ -53,10 +80,6 @@ class _Front(AllCalls):
         filters = {"user": user, "agent": agent, "thread": thread, "types": types}
         span = {"since": since, "until": until, "after": after, "follow": follow}
         return Replay(self, self._engine, filters | span)
-
-    def _opener(self, home: str | os.PathLike[str] | None) -> Opener:
-        folder = Path(home or os.environ.get("MNEMOLOG_HOME") or ".mnemolog")
-        return partial(open_local, folder.expanduser().absolute(), self.tenant)
 
     def _start(self, opener: Opener) -> None:
         self._engine = Engine(opener)

@@ -38,7 +38,7 @@ class Calls:
     """The base of each group of calls. Inside a call, `self` has the home and the tenant's labels,
     and its other calls are plain coroutines."""
 
-    _style: ClassVar[Literal["direct", "blocking", "awaited"]] = "direct"
+    _style: ClassVar[Literal["direct", "remote", "blocking", "awaited"]] = "direct"
     _home: Home
     _labels: Labels
 
@@ -47,13 +47,17 @@ class Call(Generic[P, R]):
     def __init__(self, function: Callable[..., Coroutine[Any, Any, R]], right: Right) -> None:
         self.function = function
         self.right = right
-        name = function.__name__
+        self.name = name = function.__name__
         CALLS[name] = self
 
         @functools.wraps(function)
         async def direct(calls: Calls, /, *args: Any, **kwargs: Any) -> R:
-            with _explained(name):
+            with explained(name):
                 return await self._validated(calls, *args, **kwargs)
+
+        @functools.wraps(function)
+        async def remote(calls: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return await calls._send(self, args, kwargs)
 
         @functools.wraps(function)
         def blocking(memory: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +67,13 @@ class Call(Generic[P, R]):
         async def awaited(memory: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await memory._engine.relay(memory._engine.call(name, args, kwargs))
 
-        self._by_style = {"direct": direct, "blocking": blocking, "awaited": awaited}
+        self.direct = direct
+        self._by_style = {
+            "direct": direct,
+            "remote": remote,
+            "blocking": blocking,
+            "awaited": awaited,
+        }
 
     @functools.cached_property
     def _validated(self) -> Callable[..., Coroutine[Any, Any, R]]:
@@ -94,7 +104,7 @@ def checked_stream(
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[R, None]:
-        with _explained(function.__name__.strip("_")):
+        with explained(function.__name__.strip("_")):
             return validated()(*args, **kwargs)
 
     return checked
@@ -105,7 +115,8 @@ def _validating(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
+    """Turn a refusal of arguments into our own error."""
     try:
         yield
     except ValidationError as error:

@@ -25,8 +25,9 @@ home_option = click.option(
     metavar="DIR",
     envvar="MNEMOLOG_HOME",
     default=".mnemolog",
-    help="The home's folder. Default: $MNEMOLOG_HOME, then ./.mnemolog.",
+    help="The home's folder, or a server's URL. Default: $MNEMOLOG_HOME, then ./.mnemolog.",
 )
+port_type = click.IntRange(0, 65535)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 user_option = click.option("--user", help="Whose memory.")
 agent_option = click.option("--agent", help="Only this agent's.")
@@ -37,18 +38,20 @@ def with_memory(command: Command) -> Command:
     """Add --home and --tenant, and pass the open Memory as the first argument."""
 
     @home_option
-    @click.option("--tenant", default="default", help="The tenant. Default: default.")
+    @click.option("--tenant", help="The tenant. Default: the API key's, or default.")
     @functools.wraps(command)
-    def opened(home: str, tenant: str, **options: Any) -> None:
+    def opened(home: str, tenant: str | None, **options: Any) -> None:
         from mnemolog.memory import Memory
 
-        with Memory(home, tenant=tenant) as memory:
+        with Memory(home) if tenant is None else Memory(home, tenant=tenant) as memory:
             command(memory, **options)
 
     return opened
 
 
 def folder(home: str) -> Path:
+    if "://" in home:
+        raise click.UsageError("this command needs the home's folder, not a server's URL")
     return Path(home).expanduser().absolute()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mnemolog.cli.common import folder, home_option
+from mnemolog.cli.common import folder, home_option, port_type
 
 
 @click.command()
@@ -24,7 +24,7 @@ def demo(kafka: bool) -> None:
 @home_option
 @click.option("--no-worker", is_flag=True, help="Leave the work to `mnemolog worker`.")
 def up(home: str, no_worker: bool) -> None:
-    """Run Kafka, Redis and a worker on this machine, until interrupted."""
+    """Run Kafka, Redis, a worker and the HTTP server on this machine, until interrupted."""
     from mnemolog.stack.up import run_stack
 
     run_until_signalled(run_stack(folder(home), click.echo, worker=not no_worker))
@@ -33,14 +33,24 @@ def up(home: str, no_worker: bool) -> None:
 @click.command()
 @home_option
 @click.option("--name", help="Unique, and the same after a restart; it then rejoins at once.")
-def worker(home: str, name: str | None) -> None:
+@click.option("--host", default="127.0.0.1", help="The address for --port. Default: 127.0.0.1.")
+@click.option("--port", type=port_type, help="Serve /healthz, /readyz and /metrics here.")
+def worker(home: str, name: str | None, host: str, port: int | None) -> None:
     """Project, derive and erase for a cluster home. Run as many as you like."""
     from mnemolog.home import open_home
     from mnemolog.workers.cluster import ClusterWorker, running
 
     async def work() -> None:
-        async with open_home(folder(home)) as opened, running(ClusterWorker(opened, name)) as task:
-            click.echo("ready")
+        async with open_home(folder(home)) as opened, contextlib.AsyncExitStack() as stack:
+            own, line = ClusterWorker(opened, name), "ready"
+            if port is not None:
+                from mnemolog.server.app import serving_probes
+
+                line += "  " + await stack.enter_async_context(
+                    serving_probes(opened, own, host, port)
+                )
+            task = await stack.enter_async_context(running(own))
+            click.echo(line)
             await asyncio.shield(task)
 
     run_until_signalled(work())

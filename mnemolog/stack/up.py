@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 
 from mnemolog.home import EMBEDDED_LOG, open_home
+from mnemolog.server.app import serving
 from mnemolog.settings import Settings, load_settings, update_settings
 from mnemolog.stack.servers import LOOPBACK, KafkaServer, RedisServer, Server, free_port
 from mnemolog.streams.errors import InvalidInput
@@ -39,9 +40,13 @@ async def run_stack(folder: Path, say: Callable[[str], None], *, worker: bool = 
         home = await stack.enter_async_context(open_home(folder))
         tasks = [asyncio.create_task(_watch(kafka, redis))]
         stack.callback(tasks[0].cancel)
-        if worker:
-            tasks.append(await stack.enter_async_context(running(ClusterWorker(home, "up"))))
-        say(f"ready  kafka {kafka.address}  redis {redis.url}  home {folder}")
+        own = ClusterWorker(home, "up") if worker else None
+        if own:
+            tasks.append(await stack.enter_async_context(running(own)))
+        port = free_port(settings.server.port)
+        url = await stack.enter_async_context(serving(home, LOOPBACK, port, own))
+        update_settings(folder, {"server": {"host": LOOPBACK, "port": port}})
+        say(f"ready  {url}  kafka {kafka.address}  redis {redis.url}  home {folder}")
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
