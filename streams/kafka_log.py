@@ -22,7 +22,6 @@ from mnemolog.streams.kafka_topics import (
     FILE_DELETE_DELAY_MS,
     HURRIED_LAG_MS,
     MAX_MESSAGE_BYTES,
-    Pace,
     Topics,
 )
 from mnemolog.streams.log import (
@@ -34,6 +33,7 @@ from mnemolog.streams.log import (
     Entry,
     Message,
     Offsets,
+    Pace,
     Partition,
     partitions,
 )

@@ -6,7 +6,7 @@ key removes the record: a tombstone wholly, *remains* by taking its place.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -70,8 +70,12 @@ class Record:
     slot: str
     seen: int | None
     is_remains: bool
+    derived: tuple[str, ...] = ()
+    """The derivers that had seen it before it was restored from a backup."""
     vectors: Any = None
     """Its passages' embeddings, end to end, when it was read from a view."""
+    memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    """What has been worked out from it, which thus goes when it does."""
 
     @property
     def group(self) -> str:
@@ -167,6 +171,7 @@ def decode(key: str, offset: int, timestamp: int, head: bytes, payload: bytes) -
         slot=fields.get("slot", ""),
         seen=fields.get("seen"),
         is_remains=fields.get("remains", False),
+        derived=tuple(fields.get("derived", ())),
     )
 
 

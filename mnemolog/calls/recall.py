@@ -1,13 +1,16 @@
 """Searching every tier at once."""
 
 import asyncio
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from mnemolog.calls.call import Calls, call
 from mnemolog.projections.projection import Scope
+from mnemolog.projections.search.corpus import LARGE
 from mnemolog.projections.search.ranking import Hit, rank
+from mnemolog.projections.search.reranker import rerank
 from mnemolog.projections.table import PROJECTIONS
 from mnemolog.streams.times import When, to_instant
 from mnemolog.streams.values import Name
@@ -34,17 +37,19 @@ class RecallCalls(Calls):
 
         Filters combine with AND. With no user, thread or agent, only shared memory is searched.
         """
-        scope = Scope(
-            self._labels, user, agent, thread, None if as_of is None else to_instant(as_of)
-        )
-        await self._home.caught_up()
-        vector, reader = await asyncio.gather(
-            self._home.gate.stores.embed_query(query), self._home.look()
-        )
+        home, settings = self._home, self._home.settings.search
+        await home.caught_up()
+        vector, reader = await asyncio.gather(home.gate.stores.embed_query(query), home.look())
+        instant = None if as_of is None else to_instant(as_of)
+        scope = Scope(self._labels, user, agent, thread, instant, query=query, vector=vector)
         corpora = [
             corpus
             for projection in PROJECTIONS
             if projection.search and (tiers is None or projection.tier in tiers)
             for corpus in await projection.search(reader, scope)
         ]
-        return rank(corpora, query, vector, k)
+        depth = max(k, settings.rerank_depth) if settings.reranker else k
+        ranking = partial(rank, corpora, query, vector, depth, now=instant)
+        is_large = sum(len(corpus.documents) for corpus in corpora) > LARGE
+        hits = await asyncio.to_thread(ranking) if is_large else ranking()
+        return (await rerank(settings, query, hits))[:k]

@@ -1,44 +1,37 @@
-"""Turns text into unit vectors, with an ONNX sentence encoder."""
+"""Turns text into unit vectors, with an ONNX sentence encoder or on a server."""
 
-import asyncio
-import functools
 import hashlib
-import os
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from mnemolog.projections.search import encoders
+from mnemolog.projections.search.embedding_server import EmbeddingServer
 from mnemolog.projections.search.settings import EmbedderSettings
-from mnemolog.streams.errors import Unavailable
 
 Vectors = NDArray[np.float32]
 
-_MAX_TOKENS = 256
-_MAX_CHARACTERS = 16 * _MAX_TOKENS
 _TEXTS_PER_JOB = 8
 _REMEMBERED_TEXTS = 20_000
 
-_bulk = ThreadPoolExecutor(os.cpu_count(), "mnemolog-embed")
-_loading = threading.Lock()
+_bulk = encoders.new_pool("embed")
+_queries = encoders.new_pool("embed-query")
 
 
 class Embedder:
-    """Texts run one to a call. Quantised models scale by the whole batch, so in a batch a text's
-    vector would depend on its neighbours, and a rebuild would not give the same answers."""
-
     def __init__(self, settings: EmbedderSettings) -> None:
         self.name = settings.name
         self.cache: LRUCache[bytes, Vectors] = LRUCache(_REMEMBERED_TEXTS)
         self._settings = settings
+        self._server = EmbeddingServer(settings) if settings.url else None
 
     async def embed_query(self, text: str) -> Vectors:
         """One vector, without queueing behind a bulk of passages."""
-        (vector,) = await asyncio.to_thread(self._encode, [text])
+        (vector,) = await self._encode([self._settings.query_prefix + text], _queries)
         return vector
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
@@ -46,73 +39,23 @@ class Embedder:
         digests = [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
         vectors = {digest: self.cache[digest] for digest in digests if digest in self.cache}
         missing = {d: text for d, text in zip(digests, texts, strict=True) if d not in vectors}
-        todo, loop = list(missing.values()), asyncio.get_running_loop()
-        if todo:
-            await asyncio.to_thread(self._model)
-        jobs = [
-            loop.run_in_executor(_bulk, self._encode, todo[start : start + _TEXTS_PER_JOB])
-            for start in range(0, len(todo), _TEXTS_PER_JOB)
-        ]
-        encoded = [vector for job in await asyncio.gather(*jobs) for vector in job]
-        fresh = dict(zip(missing, encoded, strict=True))
-        self.cache.update(fresh)
-        vectors |= fresh
+        if todo := [self._settings.passage_prefix + text for text in missing.values()]:
+            fresh = dict(zip(missing, await self._encode(todo, _bulk), strict=True))
+            self.cache.update(fresh)
+            vectors |= fresh
         return np.stack([vectors[digest] for digest in digests])
 
-    def _model(self) -> "_Model":
-        with _loading:
-            return _load(self._settings)
+    async def _encode(self, texts: Sequence[str], pool: ThreadPoolExecutor) -> list[Vectors]:
+        settings = self._settings
+        if self._server:
+            return list(map(_unit, await self._server.embed(texts, pool)))
+        encoder = await encoders.load(settings.model, settings.file, settings.timeout)
+        return await encoders.spread(pool, partial(self._pooled, encoder), texts, _TEXTS_PER_JOB)
 
-    def _encode(self, texts: Sequence[str]) -> list[Vectors]:
-        return list(map(self._model().encode, texts))
-
-
-class _Model:
-    def __init__(self, weights: Path, tokenizer: Path) -> None:
-        import onnxruntime
-        from tokenizers import Tokenizer, Truncation
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-        self._inputs = {given.name for given in self._session.get_inputs()}
-        recipe = Tokenizer.from_file(tokenizer)
-        recipe.padding, recipe.truncation = None, Truncation(_MAX_TOKENS)
-        self._tokenizer = recipe.compile()
-
-    def encode(self, text: str) -> Vectors:
-        encoding = self._tokenizer.encode(text[:_MAX_CHARACTERS])
-        ids = np.array([encoding.ids], np.int64)
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        tokens = self._session.run(None, {name: inputs[name] for name in self._inputs})[0][0]
-        mean = tokens.mean(axis=0)
-        vector: Vectors = mean / max(float(np.linalg.norm(mean)), 1e-9)
-        return vector
+    def _pooled(self, encoder: encoders.Encoder, text: str) -> Vectors:
+        tokens = np.atleast_2d(encoder.run(text))  # some models pool by themselves
+        return _unit(tokens.mean(axis=0) if self._settings.pooling == "mean" else tokens[0])
 
 
-@functools.cache
-def _load(settings: EmbedderSettings) -> _Model:
-    try:
-        return _Model(
-            _fetch(settings.model, settings.file), _fetch(settings.model, "tokenizer.json")
-        )
-    except Exception as error:  # the hub, ONNX Runtime and the tokenizer share no narrower class
-        reason = str(error).strip().partition("\n")[0]
-        raise Unavailable(
-            f"the embedding model {settings.model} cannot be loaded: {reason}"
-        ) from error
-
-
-def _fetch(model: str, file: str) -> Path:
-    if model.startswith((".", "~")) or Path(model).is_absolute():
-        return Path(model, file).expanduser().resolve(strict=True)
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(model, file)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
+def _unit(vector: Vectors) -> Vectors:
+    return vector / max(float(np.linalg.norm(vector)), 1e-9)

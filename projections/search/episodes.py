@@ -1,28 +1,28 @@
 """Events as documents: what of each is embedded, what is matched, and who may find it."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import orjson
 
 from mnemolog.projections.projection import Reader, Scope
 from mnemolog.projections.record_sets import RecordSet
-from mnemolog.projections.search.corpus import Corpus, Document
+from mnemolog.projections.search.corpus import LARGE, Corpus, Document
+from mnemolog.projections.search.passages import split
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Record
 
 _DATA_CHARACTERS = 4000
 _TOOL_TYPES = ("tool_call", "tool_result")
-
-_documents: WeakKeyDictionary[Record, Document] = WeakKeyDictionary()
+_TOOL_BOOST = -1.0
 
 
 def passages(record: Record) -> Sequence[str]:
     """Tool traffic is bulky and matched by its identifiers, so it is found by keyword alone."""
     text = record.body.get("text")
-    return [text] if text and record.body["type"] not in _TOOL_TYPES else []
+    return split(text) if text and record.body["type"] not in _TOOL_TYPES else []
 
 
 def seen_by(events: Sequence[Record], user: str | None) -> Sequence[Record]:
@@ -39,6 +39,8 @@ async def search(reader: Reader, scope: Scope) -> list[Corpus]:
         where = Where.of("group", scope.labels("thread", scope.thread))
     elif user is not None:
         where = Where.of("owner", user)
+        if scope.agent is not None:
+            where &= Where.of("marks", scope.filters)
     elif scope.agent is not None:
         where = Where.of("marks", scope.filters)
     else:
@@ -46,8 +48,10 @@ async def search(reader: Reader, scope: Scope) -> list[Corpus]:
     records = await reader.indexed(EPISODES, where)
     if scope.thread is not None and len(own := seen_by(records.records, user)) < len(records):
         records = RecordSet(own)
+    if len(records) > LARGE:
+        await asyncio.to_thread(records.folded, _corpus)
     corpus, as_of = records.folded(_corpus), scope.as_of
-    if scope.agent is not None:
+    if scope.agent is not None and scope.thread is not None:
         corpus = corpus.only(lambda document: scope.filters <= document.marks)
     if as_of is not None:
         corpus = corpus.only(lambda document: document.time <= as_of)
@@ -55,26 +59,39 @@ async def search(reader: Reader, scope: Scope) -> list[Corpus]:
 
 
 def _corpus(records: RecordSet) -> Corpus:
-    events = sorted((r for r in records if r.origins), key=lambda r: (r.group, r.offset))
-    return Corpus([document for document in map(_document, events) if document.text])
+    """A working set grows at its end, so its first record keeps the corpus to go on from."""
+    documents = [
+        document
+        for record in records
+        if record.origins and (document := record.memo.get(Document) or _document(record)).text
+    ]
+    if not documents:
+        return Corpus(())
+    kept = records.records[0].memo
+    corpus = kept[Corpus] = Corpus(documents, kept.get(Corpus))
+    return corpus
 
 
 def _document(record: Record) -> Document:
-    if (document := _documents.get(record)) is None:
-        event = orjson.loads(record.payload)
-        document = _documents[record] = Document(
-            id=event["id"],
-            tier="episodic",
-            text=event.get("text") or _data_as_text(event),
-            time=record.time,
-            user=event.get("user"),
-            thread=event.get("thread"),
-            sources=(event["id"],),
-            marks=record.marks,
-            vectors=record.vectors,
-            keywords=event.get("name", ""),
-            sequence=record.origin.thread,
-        )
+    event = orjson.loads(record.payload)
+    is_tool = event["type"] in _TOOL_TYPES
+    document = record.memo[Document] = Document(
+        id=event["id"],
+        tier="episodic",
+        text=event.get("text") or _data_as_text(event),
+        time=record.time,
+        user=event.get("user"),
+        thread=event.get("thread"),
+        sources=(event["id"],),
+        marks=record.marks,
+        vectors=record.vectors,
+        keywords=event.get("name", ""),
+        # Left out of the conversation, tool traffic does not part a question from its answer.
+        sequence="" if is_tool else record.origin.thread,
+        boost=_TOOL_BOOST if is_tool else 0.0,
+        speaker=event.get("name", ""),
+        by_assistant=event.get("role") in ("assistant", "system"),
+    )
     return document
 
 
