@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -19,6 +19,11 @@ _UNITS = {"d": 86_400 * SECOND, "h": 3_600 * SECOND, "m": 60 * SECOND, "s": SECO
 _DURATION = re.compile(r"([0-9]{1,9})([dhms])")
 _LONGEST = 365_000 * _UNITS["d"]
 _EPOCH_TEXT = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
+_DAY_AND_MONTH = re.compile(r"(?<![0-9:./-])([0-9]{1,2})[./-]([0-9]{1,2})[./-][0-9]{4}")
+_YEAR = re.compile(r"(?<![0-9+:])[0-9]{4}(?![0-9])")
+_LONGEST_TIME_TEXT = 100
+# JavaScript writes "GMT+0700 (Indochina Time)", whose sign dateutil would turn round.
+_AROUND_AN_OFFSET = re.compile(r"(GMT|UTC) ?(?=[+-][0-9])|(?<=[+-][0-9]{4}) (\(.*\)|[A-Z]{3,5})$")
 
 
 def now() -> int:
@@ -33,28 +38,36 @@ def to_instant(moment: object) -> int:
     return (parse_time(moment) - _EPOCH) // _MICROSECOND
 
 
-def parse_time(value: object) -> datetime:
-    """Read a datetime, a date, ISO 8601 text or a Unix time. No zone means UTC."""
+def parse_time(value: object, *, day_first: bool | None = None) -> datetime:
+    """Read a datetime, a date, a Unix time, or text with only one reading. No zone means UTC.
+
+    `day_first` settles dates such as 01/02/2026.
+    """
     try:
-        moment = _read_time(value)
+        moment = _read_time(value, day_first)
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
         moment.astimezone(UTC)  # overflows at the two ends of the calendar
-    except (ValueError, OverflowError):
+    except InvalidInput:
+        raise
+    except (ValueError, ArithmeticError):
         raise InvalidInput(
             "not a time; write ISO 8601, such as 2026-03-02T09:00:00+07:00"
         ) from None
     return moment
 
 
-def _read_time(value: object) -> datetime:
+def _read_time(value: object, day_first: bool | None) -> datetime:
     if isinstance(value, datetime):
         return value
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day, tzinfo=UTC)
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip().upper()
         if not _EPOCH_TEXT.fullmatch(text):
-            return datetime.fromisoformat(text.upper())
+            try:
+                return datetime.fromisoformat(text)
+            except ValueError:
+                return _read_spelling(text, day_first)
         value = float(text)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError
@@ -63,6 +76,38 @@ def _read_time(value: object) -> datetime:
         if abs(value) < 1e11 * per_second:
             return _EPOCH + timedelta(seconds=value / per_second)
     raise ValueError
+
+
+def _read_spelling(text: str, day_first: bool | None) -> datetime:
+    """dateutil guesses whatever is missing or unclear, so each of its guesses is ruled out here."""
+    from dateutil import parser
+
+    if len(text) > _LONGEST_TIME_TEXT or not _YEAR.search(text):
+        raise ValueError
+    text = _AROUND_AN_OFFSET.sub("", text)
+    numbers = _DAY_AND_MONTH.search(text)
+    if numbers and day_first is None:
+        first, second = int(numbers[1]), int(numbers[2])
+        if first != second and max(first, second) <= 12:
+            raise InvalidInput("either number could be the month; write the date as 2026-03-02")
+        day_first = first > 12
+    one, other = (
+        parser.parse(text, default=filler, dayfirst=bool(numbers and day_first), tzinfos=_zone)
+        for filler in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+    )
+    if one != other:
+        raise ValueError
+    if numbers and one.day != int(numbers[1 if day_first else 2]):
+        raise InvalidInput("its day and month are in the other order")
+    return one
+
+
+def _zone(name: str | None, offset_s: int | None) -> timezone:
+    if name and offset_s is None:
+        raise InvalidInput(
+            "a zone's abbreviation has several meanings; write its offset, as +07:00"
+        )
+    return timezone(timedelta(seconds=offset_s or 0))
 
 
 def parse_duration(text: str) -> int:

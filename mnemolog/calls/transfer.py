@@ -41,11 +41,14 @@ class TransferCalls(Calls):
         visible = (await reader.group(EPISODES, group)).of_kind(episodic.EVENT)
         earlier = [record.body for record in visible if record.body.get("user") == user]
         stored = await home.gate.stores.groups.read(EPISODES, group, reader.ends)
-        taken = {record.identity for record in stored}
-        identify(fields, earlier, lambda own: labels("event", user, thread, own) in taken, new=new)
+        taken, known = {record.identity for record in stored}, {body["id"] for body in earlier}
+
+        def is_taken(id: str) -> bool:
+            return labels("event", user, thread, id) in taken
+
+        identify(fields, earlier, is_taken, is_hidden=lambda own: own not in known, new=new)
         pair_tools(fields, earlier)
         events = [Event(**own, thread=thread, user=user, agent=agent) for own in fields]
-        known = {body["id"] for body in earlier}
         written = await home.write(
             [episodic.to_draft(e, labels) for e in events if e.id not in known]
         )

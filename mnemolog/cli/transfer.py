@@ -1,38 +1,237 @@
-"""Bringing data in."""
+"""Bringing data in, and taking it out."""
 
-from itertools import islice
-from typing import IO, TYPE_CHECKING
+import contextlib
+import gzip
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
 
 import click
+from click.core import ParameterSource
 
-from mnemolog.cli.common import with_memory
+from mnemolog.cli.common import console, json_option, print_json, printable, with_memory
 from mnemolog.streams.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from mnemolog.home import Home
     from mnemolog.memory import Memory
+    from mnemolog.transfer.files import Source
+
+_TIERS = ("episodic", "semantic", "procedural", "thread", "dead_letters")
+_OUTCOMES = {
+    "suppressed": "suppressed, because an erasure covers them",
+    "deleted": "deleted, as their files were",
+    "present": "already here",
+    "outdated": "left out, because this home has newer ones",
+    "held": "kept hidden under a legal hold",
+    "withheld": "left out that only a legal hold keeps; --held includes them",
+}
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.File("rb"))
-@click.option("--user", help="The user of events that name none.")
+@click.argument(
+    "files",
+    nargs=-1,
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
+    metavar="FILE...",
+)
+@click.option("--user", help="The user of whatever names none.")
+@click.option("--agent", help="The agent of whatever names none.")
+@click.option("--thread", help="The thread of whatever names none.")
+@click.option("--shared", is_flag=True, help="Share the facts and pages that name no user.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2026.")
+@json_option
 @with_memory
-def import_(memory: "Memory", files: tuple[IO[bytes], ...], user: str | None) -> None:
-    """Import JSON Lines files of events, and return when they can be recalled."""
-    from mnemolog.streams.events import Event
-    from mnemolog.streams.values import parse_json
+def import_(
+    memory: "Memory",
+    files: tuple[Path, ...],
+    user: str | None,
+    agent: str | None,
+    thread: str | None,
+    shared: bool,
+    dates: str | None,
+    as_json: bool,
+) -> None:
+    """Import events, message logs, ChatGPT and mem0 exports, memoryfields or a backup.
 
-    for file in files:
-        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-        while batch := list(islice(lines, 1000)):
-            events = []
-            for number, line in batch:
-                try:
-                    event = Event.parse(parse_json(line))
-                except InvalidInput as error:
-                    raise InvalidInput(f"{file.name}, line {number}: {error}") from None
-                events.append(event.model_copy(update={"user": event.user or user}))
-            memory.append(events)
-    memory.sync(timeout=None)
+    The format is told from the content; - is standard input. A bad line means that nothing is
+    imported, and importing twice makes no second copy. It returns when the data can be recalled.
+    """
+    from rich.progress import Progress
+
+    from mnemolog.memoryfield import import_memoryfield, is_memoryfield
+    from mnemolog.transfer.files import Source
+    from mnemolog.transfer.formats import Defaults
+    from mnemolog.transfer.importing import Import
+
+    if not files and sys.stdin.isatty():
+        raise click.UsageError("name a file, or - for standard input")
+    fields = [path for path in files if is_memoryfield(path)]
+    if fields and (user is None) != shared:
+        raise InvalidInput("pages need either --user or --shared")
+    day_first = None if dates is None else dates == "dmy"
+    defaults = Defaults(
+        tenant=memory.tenant,
+        user=user,
+        agent=agent,
+        thread=thread,
+        shared=shared,
+        day_first=day_first,
+    )
+    home, errors = _home_of(memory), console(stderr=True)
+    policy = home.gate.ledger.policy.settings
+    with contextlib.ExitStack() as stack:
+        bar = stack.enter_context(
+            Progress(console=errors, transient=True, disable=not errors.is_terminal)
+        )
+        task = bar.add_task("reading", total=None)
+
+        def watch(doing: str, source: "Source") -> None:
+            about = f"{doing} file {sources.index(source) + 1} of {len(sources)}"
+            bar.update(task, description=about, total=source.size, completed=source.bytes_read)
+
+        sources = [
+            stack.enter_context(Source.of(*stack.enter_context(_opened(path))))
+            for path in files or [Path("-")]
+            if path not in fields
+        ]
+        job = Import(memory._engine, home, defaults, watch)
+        job.run(sources)
+        for path in fields:
+            pages = import_memoryfield(memory, path, user=user, shared=shared)
+            job.outcomes.update(
+                semantic=len(pages.written),
+                present=len(pages.unchanged),
+                suppressed=len(pages.suppressed),
+                deleted=len(pages.deleted),
+            )
+            for warning in pages.warnings + [f"{name} is not a page" for name in pages.skipped]:
+                errors.print(printable(warning))
+        bar.remove_task(task)
+        bar.add_task("waiting for the workers to index it", total=None)
+        memory.sync(timeout=None)
+    if as_json:
+        print_json(
+            {**dict.fromkeys((*_TIERS, "suppressed"), 0), **job.outcomes, "left_out": job.left_out}
+        )
+    else:
+        click.echo(_summary("Imported", job.outcomes))
+    if job.left_out:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in job.left_out.items())
+        click.echo(
+            f"Left out, as derived, replaced, or carried only by a backup: {kinds}", err=True
+        )
+    if home.gate.ledger.policy.settings != policy:
+        click.echo("The backup's retention policy is in force; see `mnemolog retention`.", err=True)
 
 
-COMMANDS = [import_]
+@click.command()
+@click.option("--user", help="Only what is held about this person, in a form that they can read.")
+@click.option("--held", is_flag=True, help="Include what only a legal hold keeps.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    help="A file; .gz compresses. Default: print.",
+)
+@click.option(
+    "--memoryfield", is_flag=True, help="Write pages and facts as Markdown, to a folder or a .zip."
+)
+@click.option("--json", is_flag=True, expose_value=False, help="It is always JSON Lines.")
+@with_memory
+def export(
+    memory: "Memory", user: str | None, held: bool, output: Path | None, memoryfield: bool
+) -> None:
+    """Back up the whole home, or export one --user or one --tenant.
+
+    A backup holds every tenant's data and the home's secret key. Guard it as you do the home.
+    """
+    import orjson
+
+    from mnemolog.memoryfield import export_memoryfield
+    from mnemolog.streams.labels import Labels
+    from mnemolog.transfer.backup import write_backup
+    from mnemolog.transfer.readable import write_readable
+
+    if user == "":
+        raise InvalidInput("--user is empty")
+    if memoryfield or (output and output.name.endswith(".memoryfield.zip")):
+        if output is None or held:
+            raise click.UsageError("a memoryfield needs --output, and cannot hold --held data")
+        files = export_memoryfield(memory, output, user=user, facts=True, procedures=user is None)
+        click.echo(f"Exported {len(files):,} pages.", err=True)
+        return
+    home = _home_of(memory)
+    any_tenant = (
+        click.get_current_context().get_parameter_source("tenant") is ParameterSource.DEFAULT
+    )
+    with _created(output) as file:
+
+        def write(line: object) -> None:
+            file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+
+        if user is None and any_tenant:
+            work = write_backup(home, write, held=held)
+        else:
+            work = write_readable(home, Labels(home.hasher, memory.tenant), user, write, held=held)
+        counts = memory._engine.wait(work)
+    click.echo(_summary("Exported", counts), err=True)
+
+
+def _home_of(memory: "Memory") -> "Home":
+    from mnemolog.calls import LocalCalls
+
+    backend = memory._engine.wait(memory._engine.backend())
+    if not isinstance(backend, LocalCalls):
+        raise InvalidInput("this command needs the home's folder, not a server's address")
+    return backend._home
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if str(path) == "-":
+        yield "standard input", sys.stdin.buffer
+        return
+    if path.is_dir():
+        raise InvalidInput(f"{path} is a folder, and not one of pages; name the files in it")
+    with path.open("rb") as file:
+        yield str(path), file
+
+
+@contextlib.contextmanager
+def _created(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that takes its name only once it is whole."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+        return
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        with path.open("wb") as stream:
+            yield stream
+        return
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".export-", delete=False) as draft:
+        try:
+            if path.suffix == ".gz":
+                with gzip.GzipFile("", "wb", 6, draft) as packed:
+                    yield cast(IO[bytes], packed)
+            else:
+                yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.replace(draft.name, path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
+def _summary(verb: str, counts: Mapping[str, int]) -> str:
+    tiers = Counter({tier: counts[tier] for tier in _TIERS if counts.get(tier)})
+    parts = ", ".join(f"{count:,} {tier.replace('_', ' ')}" for tier, count in tiers.items())
+    lines = [f"{verb} {parts}." if parts else f"{verb} nothing."]
+    lines += [f"{counts[name]:,} {text}." for name, text in _OUTCOMES.items() if counts.get(name)]
+    return "\n".join(lines)
+
+
+COMMANDS = [import_, export]

@@ -39,11 +39,13 @@ def identify(
     thread: Sequence[Fields] = (),
     is_taken: Callable[[str], bool] = lambda _: False,
     *,
+    is_hidden: Callable[[str], bool] = lambda _: False,
     new: bool = False,
 ) -> None:
     """Give ids to events that may repeat a part of their thread, as it can be read now.
 
-    `is_taken` also knows the ids of its erased events. With `new`, they all follow the thread.
+    Its last events will do. `is_taken` knows the ids of all, and `is_hidden` those of the erased.
+    With `new`, the events all follow the thread.
     """
     # Callers rewrite the system prompt and keep it in front of any window, so it has no place.
     prompts = list(takewhile(lambda event: event.get("role") == "system", events))
@@ -52,7 +54,7 @@ def identify(
     if not (turns := events[len(prompts) :]):
         return
     chain = _Chain(turns, [event for event in thread if not _is_prompt(event)], is_taken)
-    ids = [] if new else chain.repeated()
+    ids = [] if new else chain.repeated(is_hidden)
     previous = ids[-1] if ids else chain.last
     for at, event in enumerate(turns):
         id = ids[at] if at < len(ids) else digest(previous, chain.contents[at])
@@ -67,33 +69,36 @@ class _Chain:
         self.last: str = thread[-1]["id"] if thread else START
         self._stated = [event.get("id") for event in turns]
         self._is_taken = is_taken
-        self._readable = {event["id"] for event in thread}
         self._tail = thread[-len(turns) :]
         before = [START, *(event["id"] for event in thread)][-len(self._tail) - 1 :]
         self._following = dict(zip(before, self._tail, strict=False))
 
-    def repeated(self) -> list[str]:
+    def repeated(self, is_hidden: Callable[[str], bool]) -> list[str]:
         """The ids of the leading turns that the thread already has."""
         opening = self._walk(START)
         # One message that equals the thread's first is more likely said again than sent again.
-        sure = len(opening) > 1 or not self._readable.issuperset(opening)
+        sure = len(opening) > 1 or any(map(is_hidden, opening))
         found = [opening] if sure else []
         walks = [self._walk(previous) for previous in self._following]
-        walks += [self._walk(START, event) for event in self._tail]
+        # The event before a window may have been erased, and its id with it.
+        starts = [event["id"] for event in self._tail if self._is_at(event, 0)]
+        walks += [self._walk(start, start) for start in starts]
         return max(found + [walk for walk in walks if self.last in walk], key=len, default=[])
 
-    def _walk(self, previous: str, first: Fields | None = None) -> list[str]:
-        ids: list[str] = []
-        for content, stated in zip(self.contents, self._stated, strict=True):
-            stored = first if first and not ids else self._following.get(previous)
-            if stated is None and stored and content_of(stored) == content:
-                previous = stored["id"]
-            else:
-                previous = digest(previous, content) if stated is None else str(stated)
-                if (first and not ids) or not self._is_taken(previous):
+    def _walk(self, previous: str, *known: str) -> list[str]:
+        ids = list(known)
+        for at in range(len(ids), len(self.contents)):
+            stated, stored = self._stated[at], self._following.get(previous)
+            previous = digest(previous, self.contents[at]) if stated is None else str(stated)
+            if not self._is_taken(previous):
+                if not (stored and self._is_at(stored, at)):
                     break
+                previous = stored["id"]
             ids.append(previous)
         return ids
+
+    def _is_at(self, stored: Fields, at: int) -> bool:
+        return self._stated[at] is None and content_of(stored) == self.contents[at]
 
 
 def _prompt_id(event: Fields) -> str:

@@ -1,0 +1,101 @@
+"""Writes a whole home as JSON Lines: a header with its key, its records, its ledger and an end.
+
+Records are copied by their envelopes, so a new kind is covered without a change here.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import orjson
+
+from mnemolog.home import Home
+from mnemolog.projections import episodic
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import DERIVERS, projection_of
+from mnemolog.retention.ledger import ERASURE, HOLD, POLICY, Ledger
+from mnemolog.retention.positions import deriver_key
+from mnemolog.streams import times
+from mnemolog.streams.errors import Incompatible
+from mnemolog.streams.log import DEAD_LETTERS, EPISODES, MEMORIES, THREADS, partition_of, partitions
+from mnemolog.streams.records import Record, as_remains
+from mnemolog.transfer.walks import look_past_the_doors, walk
+
+BACKUP_FORMAT = 1
+PROGRESS = "progress/"
+WITHHELD = "withheld"
+"""Counted beside the tiers: what only a legal hold keeps, and was not asked for."""
+
+Write = Callable[[object], object]
+
+# Memories come before the episodes that derivers follow, and episodes before the thread tier,
+# which would look idle without them.
+_TOPICS = (MEMORIES, EPISODES, THREADS, DEAD_LETTERS)
+LEDGER = (ERASURE, HOLD, "widening/", "release/", PROGRESS, POLICY)
+
+
+async def write_backup(home: Home, write: Write, *, held: bool) -> Counter[str]:
+    """Returns the number of records by tier. `held` adds what only a legal hold keeps."""
+    gate, ledger = home.gate, home.gate.ledger
+    await look_past_the_doors(home)
+    # Read before the ends, so that all that was derived up to these positions is in the backup.
+    keys = [deriver_key(d, p) for d in DERIVERS for p in partitions(gate.log, d.topic)]
+    derived_to = {key: gate.positions.get(key, 0) for key in keys}
+    reading = await home.look()
+    made_at = times.to_datetime(times.now())
+    key = home.hasher.key.hex()
+    write({"mnemolog": "backup", "format": BACKUP_FORMAT, "made_at": made_at, "key": key})
+    counts: Counter[str] = Counter()
+    for topic in _TOPICS:
+        derivers = [deriver for deriver in DERIVERS if deriver.topic == topic]
+        async for stored, record in walk(home, reading, topic, Where()):
+            if record is not stored and ledger.holds.cover(stored.origins):
+                record = stored if held else record
+                counts[WITHHELD] += record is None
+            if record is None and stored.kind == episodic.EVENT:
+                is_erased = ledger.fences.cover(stored.origins)
+                record = as_remains(stored, episodic.erased(stored)) if is_erased else None
+            if record is None:
+                continue
+            partition = partition_of(gate.log, topic, record.group)
+            done = [
+                d.name for d in derivers if record.offset < derived_to[deriver_key(d, partition)]
+            ]
+            write(_line(record, done))
+            counts[projection_of(record.kind).tier] += 1
+    await home.look()
+    for name, value in _ledger_entries(ledger):
+        write({"ledger": name, "value": value})
+    write({"end": True, "records": counts.total() - counts[WITHHELD]})
+    return +counts
+
+
+def key_of(header: dict[str, Any]) -> bytes:
+    if header["format"] > BACKUP_FORMAT:
+        raise Incompatible(
+            f"the backup has format {header['format']}, and this release reads up to "
+            f"{BACKUP_FORMAT}; upgrade mnemolog"
+        )
+    key = bytes.fromhex(header["key"])
+    if not 16 <= len(key) <= 64:
+        raise ValueError("key")
+    return key
+
+
+def _line(record: Record, derived: list[str]) -> dict[str, object]:
+    head = orjson.loads(record.head)
+    head.pop("seen", None)  # an offset of this log, and the write has won
+    head["recorded_at"] = record.recorded_at
+    if derived := sorted({*derived, *head.get("derived", ())}):
+        head["derived"] = derived
+    return {"group": record.group, "head": head, "body": orjson.Fragment(record.payload)}
+
+
+def _ledger_entries(ledger: Ledger) -> Iterator[tuple[str, object]]:
+    """In the order posted. A request keeps the time that this log gave it."""
+    requests = {ERASURE + id: request for id, request in ledger.erasures.items()}
+    requests |= {HOLD + id: request for id, request in ledger.active_holds.items()}
+    for name, posted in sorted(ledger.control.under(""), key=lambda entry: entry[1].offset):
+        if name.startswith(LEDGER):
+            yield name, asdict(requests[name]) if name in requests else posted.value

@@ -1,0 +1,91 @@
+"""Facts, pages, store items and state from outside a home, stated again under its own labels.
+
+They keep their dates, so that an erasure made since then keeps them out.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+from pydantic import BaseModel, Field, ValidationError
+
+from mnemolog.projections.items import items
+from mnemolog.projections.pages import revision
+from mnemolog.projections.semantic import facts
+from mnemolog.projections.thread import state
+from mnemolog.streams.errors import InvalidInput, explain
+from mnemolog.streams.labels import Labels
+from mnemolog.streams.records import Draft
+from mnemolog.streams.times import now, to_instant
+from mnemolog.streams.values import Name, check_json
+from mnemolog.transfer.messages import Fields
+
+
+class _Stated(BaseModel):
+    text: str = Field(pattern=r"\S", max_length=revision.MAX_PAGE_BYTES)
+    user: Name | None
+    agent: Name | None = None
+    thread: Name | None = None
+    key: Name | None = None
+    name: Name | None = None
+    valid_from: int | None = None
+
+
+def imported_fact(labels: Labels, text: object, time: datetime | None, **whose: object) -> Draft:
+    """One without a date counts as older than any erasure."""
+    stated = _checked({"text": text, **whose})
+    since = None if time is None else to_instant(time)
+    draft = facts.assertion(labels, stated.text, stated.user, None, since)
+    id = draft.origins[0].ref
+    origin = labels.origin(
+        id, id=id, user=stated.user, agent=stated.agent, thread=stated.thread, time=since or 0
+    )
+    identity = labels("imported", id, stated.agent, stated.thread, since)
+    return replace(draft, identity=identity, origins=(origin,))
+
+
+def restated(labels: Labels, line: Fields) -> Draft | None:
+    """A line of a readable export. None if it is not in force, or only a backup can carry it."""
+    kind, content = line["kind"], line["content"]
+    if line.get("in_force") is not True or line.get("derived"):
+        return None
+    recorded_at = min(to_instant(line["recorded_at"]), now())
+    if kind == facts.ASSERTION:
+        stated = _checked(content)
+        draft = facts.assertion(labels, stated.text, stated.user, stated.key, stated.valid_from)
+    elif kind == revision.PAGE:
+        draft = _page(labels, _checked(content))
+    elif kind == items.ITEM:
+        check_json(content["value"], "value")
+        put = items.Put.model_validate(content | {"ttl_s": line.get("ttl_s")})
+        draft = items.to_draft(labels, put, content["user"], None, recorded_at)
+    elif kind == state.STATE and "thread" in line:
+        check_json(content["value"], "value")
+        draft = state.to_draft(labels, line["thread"], content["user"], content["value"], 0)
+    else:
+        return None
+    origins = tuple(origin._replace(since=recorded_at) for origin in draft.origins)
+    identity = str(line["version"])
+    if not (identity.isascii() and identity.isalnum() and identity == identity.lower()):
+        raise InvalidInput("version: not as it was exported")
+    return replace(draft, identity=identity, origins=origins, recorded_at=recorded_at, seen=None)
+
+
+def _page(labels: Labels, stated: _Stated) -> Draft:
+    revision.check_name(name := stated.name or "")
+    id, owner = revision.page_id(labels, stated.user, name), labels.owner(stated.user)
+    return Draft(
+        kind=revision.PAGE,
+        group=revision.pages_group(labels, owner),
+        identity=id,
+        origins=(labels.origin(id, id=id, user=stated.user),),
+        owner=owner,
+        slot=id,
+        body={"name": name, "user": stated.user, "text": stated.text},
+    )
+
+
+def _checked(fields: Fields) -> _Stated:
+    try:
+        return _Stated.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None

@@ -1,0 +1,84 @@
+"""Writes all that is held about one person, or one tenant, without the home's key."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from mnemolog.home import Home
+from mnemolog.projections import episodic, revisions
+from mnemolog.projections.record_sets import RecordSet
+from mnemolog.projections.semantic import facts
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import projection_of
+from mnemolog.retention.fences import Fence, Fences
+from mnemolog.retention.reading import Reading
+from mnemolog.retention.survey import survey
+from mnemolog.streams.labels import Labels
+from mnemolog.streams.log import EPISODES, RECORD_TOPICS, THREADS
+from mnemolog.streams.records import Record
+from mnemolog.streams.times import NEVER, SECOND, to_datetime
+from mnemolog.transfer.backup import WITHHELD, Write
+from mnemolog.transfer.walks import FOLDED, look_past_the_doors, walk
+
+
+async def write_readable(
+    home: Home, labels: Labels, user: str | None, write: Write, *, held: bool
+) -> Counter[str]:
+    """What an erasure of the same scope would remove. Returns the number of lines by tier."""
+    reading = await look_past_the_doors(home)
+    scope = await _scope(home, labels, user)
+    counts: Counter[str] = Counter()
+    for topic in RECORD_TOPICS:
+        async for stored, shown in walk(home, reading, topic, Where.of("marks", scope.marks)):
+            if stored.is_remains or not scope.cover(stored.origins):
+                continue
+            is_hidden = shown is None or shown.is_remains
+            if is_hidden and not home.gate.ledger.holds.cover(stored.origins):
+                continue
+            if is_hidden and not held:
+                counts[WITHHELD] += 1
+                continue
+            write(await _line(reading, labels, topic, stored))
+            counts[projection_of(stored.kind).tier] += 1
+    return counts
+
+
+async def _scope(home: Home, labels: Labels, user: str | None) -> Fences:
+    if user is None:
+        return Fences([Fence("", frozenset([labels.tenant]), NEVER)])
+    own = Fence("", frozenset([labels.owner(user)]), NEVER)
+    found = await survey(home.gate, [own], {own.id: labels.owner(user)})
+    return Fences([own, *(own._replace(clause=clause) for clause in found[own.id].widening)])
+
+
+async def _line(
+    reading: Reading, labels: Labels, topic: str, record: Record
+) -> Mapping[str, object]:
+    if record.kind == episodic.EVENT:
+        return episodic.to_event(record).to_dict()
+    line: dict[str, object] = {
+        "tier": projection_of(record.kind).tier,
+        "kind": record.kind,
+        "tenant": labels.tenant_name,
+    }
+    if topic == THREADS:  # its records know their thread only by label
+        events = (await reading.group(EPISODES, record.group)).of_kind(episodic.EVENT)
+        if events:
+            line["thread"] = events[0].body["thread"]
+    line |= {"content": record.body, "recorded_at": to_datetime(record.recorded_at)}
+    if record.ttl is not None:
+        line["ttl_s"] = record.ttl / SECOND
+    if topic in FOLDED:
+        line["in_force"] = record.key in (await reading.group(topic, record.group)).folded(
+            _in_force
+        )
+        line["derived"] = len(record.origins) > 1 and not record.slot
+    return line | {"version": record.identity}
+
+
+def _in_force(records: RecordSet) -> set[str]:
+    """Neither replaced nor retracted. A fact that has ended is still true of its time."""
+    keys = {r.key for r in records if not r.slot and r.kind != facts.ASSERTION}
+    keys |= {record.key for record in revisions.current(records).values()}
+    return keys | {
+        r.key for interval in records.folded(facts.intervals) for r in interval.assertions
+    }

@@ -1,0 +1,194 @@
+"""Reads a backup into a home: a new one, or one with the same key."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from mnemolog.home import Home
+from mnemolog.projections import episodic
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import projection_of
+from mnemolog.retention.ledger import ERASURE, HOLD, POLICY, Progress, Request
+from mnemolog.retention.policy import RetentionSettings
+from mnemolog.retention.survey import widen
+from mnemolog.streams.errors import InvalidInput
+from mnemolog.streams.labels import without_user
+from mnemolog.streams.log import RECORD_TOPICS, THREADS, Message, Offsets, partition_of, partitions
+from mnemolog.streams.records import Record, as_remains, decode, new_key
+from mnemolog.transfer.backup import LEDGER, PROGRESS, key_of
+from mnemolog.transfer.files import Located
+from mnemolog.transfer.formats import located
+from mnemolog.transfer.walks import FOLDED
+
+_LABEL = re.compile(r"[0-9a-f]{24}")
+_BATCH_RECORDS = 1000
+_BATCH_BYTES = 8 * 2**20
+
+
+def is_backup(first: object) -> bool:
+    return isinstance(first, dict) and first.get("mnemolog") == "backup"
+
+
+@dataclass
+class Backup:
+    """All but the records of a backup that has been read to its end."""
+
+    key: bytes = field(repr=False)
+    ledger: dict[str, Any]
+
+    @classmethod
+    def checked(cls, values: Iterable[Located]) -> "Backup":
+        key, ledger, records, stated = b"", {}, 0, None
+        for where, line in values:
+            with located(where):
+                if stated is not None:
+                    raise InvalidInput("the backup has ended; import what follows by itself")
+                if not key:
+                    key = key_of(line)
+                elif "ledger" in line:
+                    ledger[line["ledger"]] = _checked_entry(line["ledger"], line["value"])
+                elif "end" in line:
+                    stated = line["records"]
+                else:
+                    projection_of(_record(line).kind)
+                    records += 1
+        if stated != records:
+            raise InvalidInput("the backup is incomplete: it was cut short, or lines were removed")
+        return cls(key, ledger)
+
+
+class Restore:
+    """The ledger goes in first, so that nothing erased is readable even for a moment."""
+
+    def __init__(self, home: Home, backup: Backup, outcomes: Counter[str]) -> None:
+        self._home = home
+        self._ledger = home.gate.ledger
+        self._backup = backup
+        self._outcomes = outcomes
+        self._before: Offsets = {}
+        self._hidden: set[str] = set()
+
+    async def begin(self) -> None:
+        await self._home.adopt_key(self._backup.key)
+        self._before = (await self._home.look()).ends
+        control = self._ledger.control
+        is_new = not any(self._before[p] for p in partitions(self._home.gate.log, *RECORD_TOPICS))
+        entries = {name: v for name, v in self._backup.ledger.items() if control.get(name) is None}
+        if is_new and POLICY in self._backup.ledger:
+            entries[POLICY] = self._backup.ledger[POLICY]
+        if not is_new:  # an erasure that finished elsewhere may have work to do here
+            entries = {name: v for name, v in entries.items() if not name.startswith(PROGRESS)}
+        await control.post(entries)
+
+    async def note_threads(self, records: Sequence[Record]) -> None:
+        """A user's erasure covers what no user wrote in their threads, which only these may name."""
+        clauses = defaultdict(set)
+        for record in records:
+            for fence, origin in self._ledger.fences.matches(record.origins):
+                user = self._ledger.erasures[fence.id].user
+                if user and origin.user == user and origin.thread and origin.since <= fence.at:
+                    clauses[fence.id].add(fence.clause - {user} | {without_user(origin.thread)})
+        await self._ledger.widen(clauses)
+
+    async def write(self, records: Sequence[Record]) -> None:
+        """Takes a batch of one topic."""
+        gate, topic = self._home.gate, projection_of(records[0].kind).topic
+        await gate.look()
+        groups = {record.group for record in records}
+        where = Where.of("group", groups) if topic in FOLDED else _same_as(records)
+        stored = await gate.stores.groups.find(topic, where, self._before, bodies=False)
+        taken, given = ({record.identity for record in own} for own in (stored, records))
+        latest = {_rivals(topic, r): r.recorded_at for r in stored if r.identity not in given}
+        messages = []
+        for record in records:
+            kept: Record | None = None
+            if erasures := self._ledger.fences.covering(record.origins):
+                outcome = "suppressed"
+                if self._ledger.holds.cover(record.origins):
+                    outcome, kept = "held", record
+                    self._hidden |= erasures
+                elif record.kind == episodic.EVENT:
+                    kept = as_remains(record, episodic.erased(record))
+            elif record.identity in taken:
+                outcome = "present"
+            elif record.recorded_at < latest.get(_rivals(topic, record), 0):
+                outcome = "outdated"
+            else:
+                outcome, kept = projection_of(record.kind).tier, record
+            self._outcomes[outcome] += 1
+            if kept and record.identity not in taken:
+                partition = partition_of(gate.log, topic, record.group)
+                messages.append(Message(partition, kept.entry.key, kept.entry.value))
+        if messages:
+            await gate.log.append(messages)
+            self._home.written.set()
+
+    async def finish(self) -> None:
+        """An erasure that ended before its held records arrived must look again."""
+        await widen(self._home.gate, list(self._ledger.active_holds.values()))
+        await self._ledger.report(
+            {
+                id: replace(self._ledger.progress(id), state="hidden", finished_at=None)
+                for id in self._hidden
+                if self._ledger.progress(id).state == "erased"
+            }
+        )
+
+
+def batches_of(values: Iterable[Located]) -> Iterator[list[Record]]:
+    """Each of one topic, and with whole groups where their order matters."""
+    batch: list[Record] = []
+    size, last_topic = 0, None
+    for record in (_record(line) for _, line in values if "head" in line):
+        topic = projection_of(record.kind).topic
+        is_full = len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES
+        may_end = is_full and (topic not in FOLDED or record.group != batch[-1].group)
+        if batch and (may_end or topic != last_topic):
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size, last_topic = size + len(record.payload), topic
+    if batch:
+        yield batch
+
+
+def _record(line: dict[str, Any]) -> Record:
+    head, body = line["head"], line["body"]
+    record = decode(new_key(line["group"]), 0, 0, orjson.dumps(head), orjson.dumps(body))
+    if not _LABEL.fullmatch(line["group"]) or not isinstance(body, dict) or "seen" in head:
+        raise InvalidInput("not a record of a backup")
+    _same_as([record]).clauses()
+    return record
+
+
+def _checked_entry(name: str, value: Any) -> Any:
+    """Every process reads the ledger, and none could start after an entry that it cannot read."""
+    if not name.startswith(LEDGER):
+        raise InvalidInput("not an entry of the ledger")
+    if name == POLICY:
+        RetentionSettings.model_validate(value)
+    elif name.startswith(PROGRESS):
+        Progress(**value)
+    elif name.startswith((ERASURE, HOLD)):
+        _check_clauses(Request(**value).clauses)
+    elif isinstance(value, list):
+        _check_clauses(value)
+    return value
+
+
+def _check_clauses(clauses: Iterable[list[str]]) -> None:
+    if not all(clause and all(isinstance(mark, str) for mark in clause) for clause in clauses):
+        raise InvalidInput("a scope of the ledger is damaged")
+
+
+def _same_as(records: Iterable[Record]) -> Where:
+    return Where.of("identity", (record.identity for record in records))
+
+
+def _rivals(topic: str, record: Record) -> tuple[str, str]:
+    """Appended after a newer record with the same answer, an older one would take its place."""
+    return record.group, "" if topic == THREADS else record.slot or record.identity

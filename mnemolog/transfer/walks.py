@@ -1,0 +1,80 @@
+"""Walks the records that an export may take, of whatever kind."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator
+
+from mnemolog.home import Home
+from mnemolog.projections.record_sets import losers
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.scans import scan
+from mnemolog.projections.store.where import Where
+from mnemolog.retention.positions import door_position
+from mnemolog.retention.reading import Reading
+from mnemolog.streams.errors import Behind
+from mnemolog.streams.log import DOORS, MEMORIES, THREADS, Partition, partitions
+from mnemolog.streams.records import Record
+
+FOLDED = (MEMORIES, THREADS)
+"""The topics in which a record's meaning depends on the rest of its group."""
+
+_DOOR_WAIT_S = 60
+_PAUSE_S = 0.05
+
+
+async def look_past_the_doors(home: Home) -> Reading:
+    """An event or a deletion that a door has acknowledged must not be missed."""
+    gate = home.gate
+    ends = (await gate.look_at_workers()).ends
+    for _ in range(int(_DOOR_WAIT_S / _PAUSE_S)):
+        if all(door_position(gate, door) >= ends[door] for door in partitions(gate.log, *DOORS)):
+            return await gate.look_at_workers()
+        await asyncio.sleep(_PAUSE_S)
+        await gate.look_at_workers()
+    raise Behind("the inbox or the deletions topic has unprocessed entries; start a worker")
+
+
+async def walk(
+    home: Home, reading: Reading, topic: str, where: Where
+) -> AsyncIterator[tuple[Record, Record | None]]:
+    """Each stored record that did not lose, with what a read shows of it. Groups keep their order."""
+    if topic not in FOLDED:
+        async for record in _as_recorded(home, reading, topic, where):
+            yield record, next(iter(reading.visible([record])), None)
+        return
+    gate = home.gate
+    for partition in partitions(gate.log, topic):
+        end, groups = reading.ends[partition], dict[str, None]()
+        async for chunk in scan(gate.log, gate.stores.views, partition, where, 0, end, rows.HEADS):
+            groups |= dict.fromkeys(record.group for record in chunk.records)
+        for group in groups:
+            stored = await gate.stores.groups.read(topic, group, reading.ends)
+            shown = {record.key: record for record in await reading.group(topic, group)}
+            lost = set(losers(stored))
+            for record in stored:
+                if record not in lost and where.matches(record):
+                    yield record, shown.get(record.key)
+
+
+async def _as_recorded(
+    home: Home, reading: Reading, topic: str, where: Where
+) -> AsyncIterator[Record]:
+    """Merged by time, so that a home with other partitions replays them in the same order."""
+    gate = home.gate
+
+    async def records(partition: Partition) -> AsyncIterator[Record]:
+        end = reading.ends[partition]
+        async for chunk in scan(gate.log, gate.stores.views, partition, where, 0, end):
+            for record in chunk.records:
+                yield record
+
+    sources = [records(partition) for partition in partitions(gate.log, topic)]
+    heads = [
+        (r.recorded_at, n, r) for n, own in enumerate(sources) if (r := await anext(own, None))
+    ]
+    heapq.heapify(heads)
+    while heads:
+        _, number, record = heapq.heappop(heads)
+        yield record
+        if following := await anext(sources[number], None):
+            heapq.heappush(heads, (following.recorded_at, number, following))
