@@ -10,7 +10,7 @@ from mnemolog.projections.table import projection_of
 from mnemolog.retention.ledger import POLICY, PURGE, Ledger
 from mnemolog.retention.reading import Reading
 from mnemolog.streams.boards import Board, Posted
-from mnemolog.streams.errors import InvalidInput, UnknownOutcome
+from mnemolog.streams.errors import InvalidInput, Unavailable, UnknownOutcome
 from mnemolog.streams.labels import Hasher
 from mnemolog.streams.log import EPISODES, Message, Offsets, partition_of
 from mnemolog.streams.records import Draft, encode, new_key
@@ -63,7 +63,10 @@ class Gate:
         if self.ledger.fences.cover(draft.origins):
             return False
         ends = await self._send([message])
-        stored = await self.stores.groups.read(message.partition.topic, draft.group, ends)
+        try:
+            stored = await self.stores.groups.read(message.partition.topic, draft.group, ends)
+        except Unavailable as error:
+            raise UnknownOutcome(f"written, but whether it won cannot be read: {error}") from error
         if all(record.identity != draft.identity for record in stored):
             raise UnknownOutcome("the write was removed before its outcome could be read")
         if all(record.identity != draft.identity for record in losers(stored)):

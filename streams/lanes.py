@@ -6,6 +6,9 @@ from typing import Protocol
 
 from mnemolog.streams.log import Batch, Entry, Log, Partition
 
+_BATCH_BYTES = 2 * 2**20
+"""Bounds the time that one step can take, so that a slow one can be told from a stuck one."""
+
 
 class Processor(Protocol):
     async def position(self) -> int:
@@ -76,7 +79,9 @@ class Lane:
 
 def _continuation(entries: Sequence[Entry], start: int) -> Batch:
     run: list[Entry] = []
+    size = 0
     for entry in entries:
-        if entry.offset == start + len(run):
+        if entry.offset == start + len(run) and size < _BATCH_BYTES:
             run.append(entry)
+            size += len(entry.value or b"")
     return Batch(run, start + len(run))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 
 from filelock import FileLock, Timeout
 
@@ -24,7 +23,7 @@ async def work_when_free(home: Home) -> None:
     while True:
         try:
             with lock:
-                await Worker(home, lambda: everything, fed=False, give_up_after_s=math.inf).run()
+                await Worker(home, lambda: everything, fed=False, give_up_after_s=None).run()
             return
         except Timeout:
             await asyncio.sleep(_TRY_EVERY_S)

@@ -31,21 +31,28 @@ class Job:
     wanted: asyncio.Event = field(default_factory=asyncio.Event)
     essential: bool = True
     """Whether its worker should give up with it. A deriver's outage only delays its results."""
+    bounded: bool = False
+    """Whether a step that outlasts the worker's patience must be hanging."""
     trouble: str | None = None
 
-    async def run(self, board: Board, give_up_after_s: float) -> None:
+    async def run(self, board: Board, give_up_after_s: float | None) -> None:
         failing_since: float | None = None
         retry_s = _FIRST_RETRY_S
         while True:
             self.wanted.clear()
+            patience = asyncio.timeout(give_up_after_s if self.bounded else None)
             try:
-                more = await self.step()
+                async with patience:
+                    more = await self.step()
             except Exception as error:  # whatever it is, the same work is tried again
+                if patience.expired():
+                    raise Stuck(f"{self.name} cannot go on: one batch hangs") from None
                 if isinstance(error, RuntimeError) and not threading.main_thread().is_alive():
                     return  # the interpreter is exiting, and takes no more work for its threads
                 failing_since = failing_since or time.monotonic()
                 await self._report(board, describe(error))
-                if self.essential and time.monotonic() - failing_since > give_up_after_s:
+                failing_for_s = time.monotonic() - failing_since
+                if self.essential and give_up_after_s and failing_for_s > give_up_after_s:
                     raise Stuck(f"{self.name} cannot go on: {self.trouble}") from None
                 await asyncio.sleep(retry_s)
                 retry_s = min(2 * retry_s, _LAST_RETRY_S)

@@ -13,6 +13,7 @@ from mnemolog.projections.table import DERIVERS
 from mnemolog.retention.doors import DeletionsDoor, InboxDoor
 from mnemolog.retention.eraser import Eraser
 from mnemolog.retention.positions import deriver_key
+from mnemolog.retention.repair import Repair
 from mnemolog.retention.sweep import Sweep
 from mnemolog.streams.lanes import Lane, Processor
 from mnemolog.streams.log import DELETIONS, INBOX, Partition
@@ -29,12 +30,15 @@ class Station:
         self._upkeep: list[Job] = []
         self.tasks: list[asyncio.Task[None]] = []
         self.lane = Lane(home.gate.log, partition, self._processor())
-        self.jobs = [Job(str(partition), self._advance, self.lane.wanted)]
+        self.jobs = [Job(str(partition), self._advance, self.lane.wanted, bounded=True)]
         self.jobs += self._derivers + self._upkeep
 
     def notice_ledger(self) -> None:
         for job in self._upkeep:
             job.wanted.set()
+
+    def _is_failing(self) -> bool:
+        return any(job.trouble for job in self.jobs if job.essential)
 
     def _processor(self) -> Processor:
         gate, partition = self._home.gate, self._partition
@@ -60,7 +64,9 @@ class Station:
             lambda: gate.ledger.policy.tombstones_kept,
         )
         sweep = Sweep(gate, partition, projector.writing)
+        repair = Repair(gate, partition, self._is_failing)
         self._upkeep += [
+            Job(f"repair/{partition}", repair.step),
             Job(f"sweep/{partition}", sweep.sweep),
             Job(f"purge/{partition}", sweep.purge),
         ]
@@ -92,7 +98,8 @@ class Station:
         )
         if (chunk := await anext(chunks, None)) is None:
             return False
-        if chunk.records and (records := (await gate.look()).visible(chunk.records)):
+        new = [record for record in chunk.records if deriver.name not in record.derived]
+        if new and (records := (await gate.look()).visible(new)):
             await deriver.derive(records, self._home)
         await gate.positions.post({key: chunk.next})
         return True

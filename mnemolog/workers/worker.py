@@ -17,7 +17,12 @@ class Worker:
     nothing has reached it for a whole round, because Kafka consumers can stall without an error."""
 
     def __init__(
-        self, home: Home, owned: Callable[[], set[Partition]], *, fed: bool, give_up_after_s: float
+        self,
+        home: Home,
+        owned: Callable[[], set[Partition]],
+        *,
+        fed: bool,
+        give_up_after_s: float | None,
     ) -> None:
         self._home = home
         self._owned = owned
