@@ -1,5 +1,6 @@
 """What a deletion request or a legal hold applies to."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Self
 
@@ -44,6 +45,8 @@ class DeletionScope(BaseModel):
         given = parse_json(key) if key else None
         if not isinstance(given, dict):
             raise InvalidInput('the key must be a JSON object, such as {"user":"minh"}')
+        if len(json.loads(key or b"", object_pairs_hook=list)) > len(given):
+            raise InvalidInput("the key gives a field twice; send one request for each scope")
         return cls.parse(given)
 
     @property

@@ -1,7 +1,9 @@
 """Looks for a marker in every byte that a site keeps. It shares no code with the product's check."""
 
 import contextlib
+import os
 import subprocess
+from pathlib import Path
 
 import redis
 from lance.file import LanceFileReader
@@ -13,11 +15,10 @@ def places_holding(site, marker: str) -> list[str]:
     Letter case is ignored, so that a search index's tokens count too.
     """
     needle = marker.lower().encode()
-    files = [path for path in site.folder.rglob("*") if path.is_file()]
+    places = files_holding(site.folder, marker)
     if site.servers:
-        files += (site.servers.kafka.folder / "data").glob(f"{site.prefix}.*/*")
-    places = [str(path) for path in files if _holds(path, needle)]
-    if site.servers:
+        for partition in (site.servers.kafka.folder / "data").glob(f"{site.prefix}.*"):
+            places += files_holding(partition, marker)
         with redis.Redis.from_url(site.servers.redis.url) as client:
             for key in client.scan_iter(f"{site.prefix}:*"):
                 values = (
@@ -26,6 +27,11 @@ def places_holding(site, marker: str) -> list[str]:
                 if needle in b"".join(filter(None, [key, *values])).lower():
                     places.append(f"redis {key.decode()}")
     return places
+
+
+def files_holding(folder, marker: str) -> list[str]:
+    paths = (Path(root, name) for root, _, names in os.walk(folder) for name in names)
+    return [str(path) for path in paths if _holds(path, marker.lower().encode())]
 
 
 def _holds(path, needle):

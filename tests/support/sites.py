@@ -111,8 +111,9 @@ class Site:
                 headers=headers[0] if headers else None,
                 on_delivery=lambda error, _: error and errors.append(error),
             )
-        assert producer.flush(60) == 0
-        assert not errors
+        unsent = producer.flush(60)
+        producer.close()
+        assert (unsent, errors) == (0, [])
 
     def flush_redis(self):
         if self.servers:

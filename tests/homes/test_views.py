@@ -1,0 +1,110 @@
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from mnemolog import Behind, Conflict, Unavailable
+from mnemolog.projections.store import rows
+from mnemolog.projections.store.shard import Shard, ShardState
+from mnemolog.projections.store.where import Where
+from mnemolog.streams.log import Partition
+from tests.support.events import said, task, texts
+from tests.support.sites import on_home
+
+
+def fill(memory):
+    memory.append([said(f"parcel {n} is late", f"user-{n % 3}", f"t{n % 6}") for n in range(24)])
+    memory.append(task("Refund a parcel", ["find_order", "refund"], user="user-1"))
+    memory.remember("Lives in Hue", user="user-1", key="home")
+    memory.remember("Lives in Vinh", user="user-1", key="home")
+    memory.put_state("t1", {"step": 2}, user="user-1")
+    memory.sync()
+    memory.forget(user="user-2")
+
+
+def answers(memory):
+    return (
+        [memory.recall("late parcel home", user=f"user-{n}") for n in range(3)],
+        [memory.messages(f"t{n}") for n in range(6)],
+        memory.facts(user="user-1"),
+        memory.procedures("money back"),
+        memory.get_state("t1"),
+        list(memory.replay()),
+    )
+
+
+def test_a_flush_a_rebuild_or_losing_the_views_changes_no_answer(site):
+    memory = site.open()
+    fill(memory)
+    before, tables = answers(memory), set(site.folder.glob("views/*"))
+    site.flush_redis()
+    assert answers(site.open()) == before
+
+    done = threading.Event()
+
+    def read_throughout(reader):
+        while not done.is_set():
+            assert answers(reader) == before
+
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_throughout, site.open())
+        try:
+            memory.rebuild()
+        finally:
+            done.set()
+        reading.result()
+    assert answers(site.open()) == before
+    assert tables.isdisjoint(site.folder.glob("views/*"))
+
+    site.stop_workers()
+    shutil.rmtree(site.folder / "views")
+    site.start_workers()
+    memory = site.open()
+    memory.sync()
+    assert answers(memory) == before
+
+
+def test_a_rebuild_drops_a_row_that_is_not_in_the_log(new_site):
+    site = new_site()
+    memory = site.open()
+    memory.sync(memory.append(said("real")).position)
+
+    async def plant(home):
+        shard = home.gate.stores.views.shard(Partition("episodes", 0))
+        base = shard.latest()
+        (stray,) = base.records(Where(), rows.EVERYTHING)
+        stray.key, stray.payload = stray.key + "0", stray.payload.replace(b"real", b"stray")
+        shard.commit(base, base.state, [stray])
+
+    on_home(memory, plant)
+    assert sorted(texts(site.open().replay())) == ["real", "stray"]
+    memory.rebuild()
+    assert texts(memory.replay()) == ["real"]
+
+
+def test_threads_are_read_with_the_workers_stopped(new_site, kind):
+    site = new_site(kind, working=False)
+    writer, reader = site.open(), site.open()
+    writer.append(said("hello"))
+    writer.put_state("thread-of-minh", 1)
+    assert texts(reader.messages("thread-of-minh")) == ["hello"]
+    assert reader.get_state("thread-of-minh").value == 1
+    assert reader.status().lag["episodes"] == 1
+    with pytest.raises(Behind, match="written, but the views are still behind"):
+        writer.sync(timeout=0.2)
+    site.start_workers()
+    writer.sync()
+    assert not any(reader.status().lag.values())
+
+
+@pytest.mark.parametrize("purged_since", [False, True])
+def test_a_worker_that_wakes_after_another_has_committed_cannot_write(tmp_path, purged_since):
+    evicted, successor = (Shard(str(tmp_path), "episodes-0-a", {}) for _ in range(2))
+    in_hand = evicted.commit(evicted.latest(), ShardState(position=1))
+    successor.commit(successor.latest(), ShardState(position=5))
+    if purged_since:
+        successor.purge("request")
+    with pytest.raises((Conflict, Unavailable), match="view"):
+        evicted.commit(in_hand, ShardState(position=2))
+    assert Shard(str(tmp_path), "episodes-0-a", {}).latest().state.position == 5

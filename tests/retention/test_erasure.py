@@ -1,0 +1,211 @@
+import itertools
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from mnemolog import Behind
+from mnemolog.retention.check import Check
+from mnemolog.streams.log import Message, partition_of
+from tests.support.events import said, texts
+from tests.support.planting import plant
+from tests.support.scanning import places_holding
+from tests.support.sites import eventually, on_home
+
+USER, MARKER = "minh.quokka", "ZEBRA7731"
+STEPS = ["_catch_up", "_count", "_remove", "_purge", "_compact", "_look_in_log", "_await_files"]
+
+
+def crowd(count):
+    """Tool calls, which are not embedded, from 200 other users."""
+    return [
+        {
+            "id": str(number),
+            "type": "tool_call",
+            "user": f"user-{number % 200}",
+            "thread": f"thread-{number % 400}",
+            "data": {"tool": "track", "arguments": {"parcel": f"parcel {number}"}},
+        }
+        for number in range(count)
+    ]
+
+
+def answers(memory):
+    return [
+        (
+            memory.recall("parcel 1207", user=user, tiers=["episodic", "semantic"]),
+            memory.facts(user=user),
+            memory.messages(f"thread-{user[5:]}"),
+        )
+        for user in ("user-7", "user-8", "user-199")
+    ]
+
+
+@contextmanager
+def traffic(memory):
+    """Appends and reads without a pause. Any failure, or anything erased in a read, fails the test."""
+    stop = threading.Event()
+
+    def run():
+        for number in itertools.count():
+            memory.append(said(f"note {number}", "busy", type="tool_call", data={"tool": "t"}))
+            assert texts(memory.messages("thread-of-busy", last=1)) == [f"note {number}"]
+            assert MARKER not in repr(memory.recall("locker code", user=USER))
+            assert memory.recall("parcel", user="user-7")
+            if stop.wait(0.05):
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run)
+        try:
+            yield
+        finally:
+            stop.set()
+        running.result()
+
+
+def test_one_user_among_many_is_erased_to_the_byte_and_nobody_else_notices(site, kind):
+    memory = site.open()
+    others = crowd(20_000)
+    memory.append(others[:10_000])
+    plant(site, memory, USER, MARKER)
+    memory.append(others[10_000:])
+    memory.remember("Likes tea", user="user-7")
+    memory.sync(timeout=200)
+    before, found = answers(memory), " ".join(places_holding(site, MARKER))
+    stores = ["episodes-", "memories-", "threads-", "dead-letters-"]
+    logs = [f"{site.prefix}.{name}" for name in (*stores, "inbox")] + ["redis"]
+    for place in [f"views/{name}" for name in stores] + (logs if site.servers else ["log.sqlite"]):
+        assert place in found
+
+    site.publish("deletions", [({"user": USER}, None, [("reference", USER.encode())])])
+    memory.sync(timeout=200)
+    with traffic(memory):
+        erasure = memory.hurry_erasure(USER, timeout=240)
+
+    assert erasure.state == "erased"
+    assert places_holding(site, MARKER) == places_holding(site, USER) == []
+    assert answers(memory) == before
+    assert erasure.receipt.removed.keys() == {"episodes", "memories", "threads", "dead-letters"}
+    assert erasure.receipt.checked["log_entries"] > 20_000 < erasure.receipt.checked["view_rows"]
+    assert USER not in repr(erasure)
+    assert memory.append(said("again", USER, id="planted")).suppressed == ["planted"]
+
+
+def test_an_erasure_survives_the_death_of_its_worker_after_every_step(site, kind):
+    memory = site.open()
+    memory.append(crowd(400))
+    plant(site, memory, USER, MARKER)
+    before = answers(memory)
+    site.stop_workers()
+    memory = site.open()
+    erasure = memory.forget(user=USER)
+    with pytest.raises(Behind, match="waiting for a worker"):
+        memory.hurry_erasure(erasure.id, timeout=0.2)
+    with traffic(memory):
+        for step in STEPS:
+            command = [
+                sys.executable,
+                "-m",
+                "tests.retention.crashing_worker",
+                site.folder,
+                step,
+                kind,
+            ]
+            died = subprocess.run(command, stdout=subprocess.DEVNULL, timeout=200)
+            assert died.returncode == -signal.SIGKILL
+            assert memory.erasure(erasure.id).state == "hidden"
+        site.start_workers()
+        erasure = memory.hurry_erasure(erasure.id, timeout=200)
+    assert erasure.state == "erased"
+    assert erasure.receipt.removed["episodes"] == erasure.counts["episodic"]
+    assert places_holding(site, MARKER) == []
+    assert answers(memory) == before
+
+
+def test_what_is_forgotten_while_the_workers_are_stopped_never_yields_anything(new_site, kind):
+    site = new_site(kind, working=False)
+    memory = site.open()
+    memory.append([said(f"I live in {MARKER}", USER), said("I live in Hue", "lan")])
+    site.publish("inbox", [(None, said(MARKER, USER, "t")), (None, said(MARKER, None, "t"))])
+    assert memory.forget(user=USER).counts["episodic"] == 3
+    site.start_workers()
+    memory.sync()
+    assert memory.recall("where do I live", user=USER) == memory.facts(user=USER) == []
+    assert texts(memory.replay()) == ["I live in Hue"]
+    memory.hurry_erasure(memory.erasures()[0].id, timeout=200)
+    memory.rebuild()
+    assert texts(memory.replay()) == ["I live in Hue"]
+    assert places_holding(site, MARKER) == []
+
+
+def test_an_idle_home_erases_by_itself(new_site, kind):
+    site = new_site(kind, retention={"erase_within": "8s"})
+    memory = site.open()
+    memory.sync(memory.append(said(MARKER)).position)
+    assert places_holding(site, MARKER)
+    erasure = memory.forget(user="minh")
+    eventually(lambda: memory.erasure(erasure.id).state == "erased", 120)
+    assert places_holding(site, MARKER) == []
+
+
+def test_a_hold_keeps_the_bytes_until_it_is_released(site):
+    memory = site.open()
+    memory.append([said("HELD4411", thread="disputed"), said(MARKER, thread="other")])
+    hold = memory.hold("case 2026-114", thread="disputed")
+    erasure = memory.forget(user="minh", wait=True, timeout=200)
+    assert (erasure.state, erasure.receipt.holds) == ("held", [hold.id])
+    assert "case 2026-114" in erasure.waiting_for
+    assert list(memory.replay()) == places_holding(site, MARKER) == []
+    assert places_holding(site, "HELD4411")
+    memory.release_hold(hold.id)
+    assert memory.hurry_erasure(erasure.id, timeout=200).state == "erased"
+    assert places_holding(site, "HELD4411") == memory.holds() == []
+
+
+def test_the_check_sees_what_a_query_would_not(site):
+    memory = site.open()
+    memory.sync(memory.append([said(MARKER), *crowd(20)]).position)
+    (event,) = memory.messages("thread-of-minh")
+
+    async def look(home):
+        check = Check(home.gate, lambda record: record.key == event.key)
+        return await check.log(), await check.views(), await check.redis()
+
+    async def tombstone(home):
+        partition = partition_of(home.gate.log, "episodes", event.key)
+        await home.gate.log.append([Message(partition, event.key.encode(), None)])
+
+    assert bool(on_home(memory, look)[2]) == bool(site.servers)
+    on_home(memory, tombstone)
+    memory.sync()
+    assert memory.messages("thread-of-minh") == memory.recall(MARKER, user="minh") == []
+    in_log, in_views, _ = on_home(memory, look)
+    assert "compact" in in_log
+    assert "purge" in in_views
+
+
+def test_a_file_that_a_killed_writer_left_is_erased_too(new_site):
+    site = new_site()
+    memory = site.open()
+    memory.sync(memory.append(said(MARKER)).position)
+    (table,) = site.folder.glob("views/episodes-*")
+    for name in (".tmpA1b2C3", "0123abcd.lance", "0123abcd.lance#1"):
+        (table / "data" / name).write_text(f"half written: {MARKER}")
+    assert memory.forget(user="minh", wait=True, timeout=100).state == "erased"
+    assert places_holding(site, MARKER) == []
+
+
+def test_analysts_can_follow_what_has_gone(new_site):
+    memory = new_site().open()
+    memory.append([said("a"), said("b", "lan")])
+    keys = {event.user: event.key for event in memory.replay()}
+    start = memory.removals()
+    memory.forget(user="minh", wait=True, timeout=100)
+    gone = memory.removals(after=start.cursor)
+    assert (start.keys, gone.keys) == ([], [keys["minh"]])
+    assert memory.removals(after=gone.cursor).keys == []

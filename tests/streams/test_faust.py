@@ -1,0 +1,77 @@
+"""Faust's traps, on a real broker."""
+
+import asyncio
+import contextlib
+
+import psutil
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from mnemolog.streams import faust_app
+from mnemolog.streams.faust_app import FaustApp
+from mnemolog.streams.log import Message, Partition
+from tests.support.logs import compacted
+
+EPISODES = Partition("episodes", 0)
+
+
+@contextlib.asynccontextmanager
+async def running(settings, deliver):
+    app = FaustApp(settings, "group", ["episodes"], deliver)
+    await app.start()
+    try:
+        yield app
+    finally:
+        await app.stop()
+
+
+async def committed(settings):
+    admin = AIOKafkaAdminClient(**settings.client_options())
+    await admin.start()
+    try:
+        offsets = await admin.list_consumer_group_offsets(settings.topic("group"))
+    finally:
+        await admin.close()
+    found = offsets.get(TopicPartition(settings.topic("episodes"), 0))
+    return found.offset if found else 0
+
+
+@pytest.mark.parametrize("mended", [True, False])
+async def test_commits_pass_the_gaps_of_a_compacted_topic(
+    kafka_settings, kafka_log, monkeypatch, mended
+):
+    if not mended:  # when this case fails, Faust has been fixed and our consumer can go
+        monkeypatch.delattr(faust_app._Consumer, "_new_offset")
+    keys = [key for number in range(50) for key in (b"again", b"%d" % number)]
+    await kafka_log.append([Message(EPISODES, key, b"value") for key in keys])
+    await compacted(kafka_log, EPISODES, 51)
+    delivered = asyncio.Event()
+
+    async def deliver(partition, entries):
+        if any(entry.key == b"49" for entry in entries):
+            delivered.set()
+
+    async with running(kafka_settings, deliver) as app:
+        await asyncio.wait_for(delivered.wait(), 60)
+        await asyncio.sleep(0.2)
+        await app._app.commit(None)
+        assert not [
+            c for c in psutil.Process().net_connections() if c.laddr and c.laddr.port == 6066
+        ]
+        assert (await committed(kafka_settings) >= len(keys)) == mended
+
+
+async def test_nothing_is_committed_for_an_agent_that_raises(kafka_settings, kafka_log):
+    await kafka_log.append([Message(EPISODES, b"%d" % number, b"value") for number in range(10)])
+    failed = asyncio.Event()
+
+    async def deliver(partition, entries):
+        failed.set()
+        raise RuntimeError
+
+    async with running(kafka_settings, deliver) as app:
+        await asyncio.wait_for(failed.wait(), 60)
+        await asyncio.sleep(0.2)
+        await app._app.commit(None)
+    assert await committed(kafka_settings) == 0

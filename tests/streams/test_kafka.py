@@ -1,0 +1,36 @@
+import asyncio
+import signal
+
+from mnemolog import Unavailable, UnknownOutcome
+from mnemolog.streams.kafka_log import KafkaLog
+from mnemolog.streams.log import Message, Partition
+from tests.support.logs import compacted, entries_of
+
+EPISODES = Partition("episodes", 0)
+
+
+async def test_an_idle_partition_is_compacted_only_once_something_is_appended(kafka_log):
+    await kafka_log.append([Message(EPISODES, b"key", b"secret"), Message(EPISODES, b"key", None)])
+    await asyncio.sleep(3)  # six times the topic's maximum compaction lag
+    assert [entry.value for entry in await entries_of(kafka_log, EPISODES)] == [b"secret", None]
+    assert [entry.value for entry in await compacted(kafka_log, EPISODES, 1)] == [None]
+
+
+async def test_a_frozen_broker_ends_in_errors_that_say_what_is_known(
+    kafka_settings, kafka_log, servers
+):
+    log = await KafkaLog.open(kafka_settings.model_copy(update={"timeout": "3s"}), kafka_log.pace)
+    await log.append([Message(EPISODES, b"before", b"1")])
+    servers.kafka.process.send_signal(signal.SIGSTOP)
+    try:
+        write, read = await asyncio.gather(
+            log.append([Message(EPISODES, b"during", b"2")]), log.ends(), return_exceptions=True
+        )
+    finally:
+        servers.kafka.process.send_signal(signal.SIGCONT)
+    assert (type(write), type(read)) == (UnknownOutcome, Unavailable)
+    assert servers.kafka.address in str(write)
+    await kafka_log.append([Message(EPISODES, b"awake", b"3")])
+    await log.append([Message(EPISODES, b"after", b"4")])
+    assert {b"before", b"after"} <= {entry.key for entry in await entries_of(log, EPISODES)}
+    await log.close()

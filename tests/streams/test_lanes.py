@@ -1,0 +1,35 @@
+import asyncio
+
+from mnemolog.streams.lanes import Lane
+from mnemolog.streams.log import Message, Pace, Partition
+from mnemolog.streams.sqlite_log import SqliteLog
+from tests.support.logs import entries_of
+
+EPISODES = Partition("episodes", 0)
+
+
+class Recorder:
+    def __init__(self):
+        self.offsets = []
+
+    async def position(self):
+        return len(self.offsets)
+
+    async def process(self, start, batch):
+        self.offsets += [entry.offset for entry in batch.entries]
+
+
+async def test_whatever_is_offered_each_entry_is_processed_once_and_in_order(tmp_path):
+    log = await SqliteLog.open(tmp_path / "log.sqlite", Pace(1000, 1000))
+    await log.append([Message(EPISODES, b"%d" % number, b"") for number in range(10)])
+    entries, recorder = await entries_of(log, EPISODES), Recorder()
+    lane = Lane(log, EPISODES, recorder)
+    for offered in ([0, 1], [0, 1, 2], [3, 6, 4], [9]):
+        offering = asyncio.ensure_future(lane.offer([entries[offset] for offset in offered]))
+        await lane.wanted.wait()
+        lane.wanted.clear()
+        while await lane.step():
+            pass
+        await offering
+    assert recorder.offsets == list(range(10))
+    await log.close()
