@@ -1,0 +1,11 @@
+import pytest
+
+from tests.faults.run import SHORT, run
+
+
+@pytest.mark.timeout(600)
+def test_a_short_fault_run_on_three_brokers_finds_no_anomaly(tmp_path):
+    report = run(tmp_path, SHORT, seed=1)
+    assert report["anomalies"] == []
+    assert report["operations"]["succeeded"] > 100
+    assert report["users erased"]

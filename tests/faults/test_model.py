@@ -1,0 +1,255 @@
+"""Random operations on a home whose worker keeps crashing, compared with a plain fold."""
+
+import asyncio
+import contextlib
+import math
+import os
+import random
+
+import pytest
+from langgraph.checkpoint.base import empty_checkpoint
+
+from mnemolog.langgraph import MnemologSaver
+from mnemolog.projections import projector, record_sets
+from mnemolog.projections.store.shard import Shard
+from mnemolog.retention.fences import Fences
+from mnemolog.retention.positions import door_key
+from mnemolog.streams import times
+from mnemolog.streams.log import DOORS, RECORD_TOPICS, Partition, partitions
+from mnemolog.streams.sqlite_log import SqliteLog
+from mnemolog.workers.worker import Worker
+from tests.faults.model import EPISODIC_DAYS, THREAD_DAYS, Model
+from tests.support.events import texts
+from tests.support.sites import on_home
+
+USERS = ["an", "binh", "chi"]
+THREADS = {f"{user}-{number}": user for user in USERS for number in range(2)}
+
+
+class Crash(BaseException):
+    """No job catches it, so it ends the worker as a kill would."""
+
+
+class Simulation:
+    def __init__(self, new_site, monkeypatch, seed):
+        self.random, self.model, self.count = random.Random(seed), Model(), 0
+        self.steps_to_crash, self.crashes = math.inf, 0
+        self.resendable = []
+        real = times.now
+        monkeypatch.setattr(times, "now", lambda: real() + int(self.model.day * 86_400e6))
+        monkeypatch.setattr(Shard, "commit", self._crashing(Shard.commit))
+        monkeypatch.setattr(SqliteLog, "_append", self._crashing(SqliteLog._append))
+        policy = {"episodic": f"{EPISODIC_DAYS}d", "thread": f"{THREAD_DAYS}d"}
+        self.site = new_site(working=False, retention=policy)
+        self.memory = self.site.open()
+
+    def run(self, steps):
+        weights = {
+            self.append: 8, self.retry: 4, self.publish: 2, self.remember: 3, self.put_state: 3,
+            self.checkpoint: 3, self.close: 1, self.forget: 3, self.wait: 3, self.crash: 5,
+            self.erase: 1, self.rebuild: 1, self.restart: 1,
+        }  # fmt: skip
+        for operation in self.random.choices(list(weights), list(weights.values()), k=steps):
+            operation()
+            self.compare(operation.__name__)
+        self.erase()
+        self.compare("the end")
+        self.compare_search()
+
+    def append(self):
+        self.memory.append(self._new_event())
+
+    def retry(self):
+        known = {*self.model.live(), *self.model.erased}
+        if candidates := [event for event in self.resendable if _identity(event) in known]:
+            self.memory.append(self.random.choice(candidates) | {"text": "a later copy"})
+
+    def publish(self):
+        """Through the inbox, whose door then loses its position and delivers them again."""
+        door = door_key(Partition("inbox", 0))
+        position = on_home(self.memory, lambda home: _value(home.gate.positions.get(door, {})))
+        self.site.publish("inbox", [(None, self._new_event()) for _ in range(2)])
+        self.crash()
+        self._work()
+        on_home(self.memory, lambda home: home.gate.positions.post({door: position}))
+        self._work()
+
+    def remember(self):
+        fact = (self.random.choice(USERS), self.random.choice("xy"), self._text())
+        self.memory.remember(fact[2], user=fact[0], key=fact[1])
+        self.model.facts.append(fact)
+
+    def put_state(self):
+        thread, value = self._thread(), self._text()
+        self.memory.put_state(thread, value, user=THREADS[thread])
+        self.model.put(thread, "state", THREADS[thread], value)
+
+    def checkpoint(self):
+        thread, value = self._thread(), self._text()
+        versions = {"note": self.count}
+        checkpoint = empty_checkpoint() | {
+            "channel_values": {"note": value},
+            "channel_versions": versions,
+        }
+        config = {
+            "configurable": {"thread_id": thread, "checkpoint_ns": "", "user_id": THREADS[thread]}
+        }
+        MnemologSaver(self.memory).put(config, checkpoint, {}, versions)
+        self.model.put(thread, "checkpoint", THREADS[thread], value)
+
+    def close(self):
+        self.memory.close_thread(thread := self._thread())
+        self.model.close(thread)
+
+    def forget(self):
+        live = self.model.live()
+        self.resendable = [
+            event for event in self.resendable if _identity(event) in {*live, *self.model.erased}
+        ]
+        scope = self.random.choice(["user", "thread", "event"])
+        if scope == "user":
+            self.memory.forget(user=(user := self.random.choice(USERS)))
+            self.model.forget_user(user)
+        elif scope == "thread":
+            self.memory.forget(thread=(thread := self._thread()))
+            self.model.forget_thread(thread)
+        elif live:
+            user, thread, id = identity = self.random.choice(live)
+            self.memory.forget(user=user, thread=thread, id=id)
+            self.model.forget_event(identity)
+
+    def wait(self):
+        self.model.day += self.random.choice([0.7, 2.1, 4.2])  # no sum of these is a deadline
+
+    def crash(self):
+        self._work(crash_after=self.random.randrange(1, 25))
+
+    def erase(self):
+        self._work(crash_after=self.random.randrange(1, 80), erasing=True)
+        self._work(erasing=True)
+        assert all(erasure.state == "erased" for erasure in self.memory.erasures())
+
+    def rebuild(self):
+        self.memory.rebuild()
+
+    def restart(self):
+        self.memory.close()
+        self.memory = self.site.open()
+
+    def compare(self, after):
+        memory, model = self.memory, self.model
+        assert texts(memory.replay()) == model.texts(), f"differs after {after}"
+        for user in USERS:
+            assert sorted(texts(memory.facts(user=user))) == model.current_facts(user), (
+                f"differs after {after}"
+            )
+        for thread in THREADS:
+            state = memory.get_state(thread)
+            saved = MnemologSaver(memory).get({"configurable": {"thread_id": thread}})
+            found = (
+                texts(memory.messages(thread)),
+                state and state.value,
+                saved and saved["channel_values"]["note"],
+            )
+            expected = (
+                model.texts(thread=thread),
+                model.value(thread, "state"),
+                model.value(thread, "checkpoint"),
+            )
+            assert found == expected, f"differs after {after}"
+
+    def compare_search(self):
+        for user in USERS:
+            hits = self.memory.recall("note", user=user, tiers=["episodic"], k=1000)
+            assert sorted(texts(hits)) == sorted(self.model.texts(user)), "differs in search"
+
+    def _work(self, crash_after=math.inf, erasing=False):
+        async def finished(home):
+            await home.positions.sync(None)
+            await home.gate.ledger.hurry(home.gate.ledger.unfinished if erasing else ())
+            while erasing and home.gate.ledger.unfinished:
+                await asyncio.sleep(0.01)
+
+        async def work(home):
+            everything = set(partitions(home.gate.log, *RECORD_TOPICS, *DOORS))
+            worker = Worker(home, lambda: everything, fed=False, give_up_after_s=20)
+            tasks = [asyncio.create_task(job) for job in (worker.run(), finished(home))]
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            self.steps_to_crash = math.inf
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            with contextlib.suppress(Crash, BaseExceptionGroup):
+                done.pop().result()
+
+        self.steps_to_crash = crash_after
+        on_home(self.memory, work)
+
+    def _crashing(self, commit):
+        def step():
+            self.steps_to_crash -= 1
+            if self.steps_to_crash == 0:
+                self.crashes += 1
+                raise Crash
+
+        def between_two_chances_to_crash(*arguments, **options):
+            step()
+            result = commit(*arguments, **options)
+            step()
+            return result
+
+        return between_two_chances_to_crash
+
+    def _new_event(self):
+        thread = self._thread()
+        user = THREADS[thread] if self.random.random() < 0.8 else self.random.choice(USERS)
+        event = {
+            "type": "note",
+            "text": self._text(),
+            "id": str(self.count),
+            "user": user,
+            "thread": thread,
+        }
+        self.model.append(*_identity(event), event["text"])
+        self.resendable.append(event)
+        return event
+
+    def _thread(self):
+        return self.random.choice(list(THREADS))
+
+    def _text(self):
+        self.count += 1
+        return f"note {self.count}"
+
+
+def _identity(event):
+    return event["user"], event["thread"], event["id"]
+
+
+async def _value(value):
+    return value
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MNEMOLOG_SEEDS", 3))))
+def test_a_home_agrees_with_a_plain_fold(new_site, monkeypatch, seed):
+    simulation = Simulation(new_site, monkeypatch, seed)
+    simulation.run(steps=80)
+    assert simulation.crashes
+
+
+def test_it_catches_a_broken_fence(new_site, monkeypatch):
+    monkeypatch.setattr(Fences, "cover", lambda self, origins: False)
+    with pytest.raises(AssertionError, match="differs after forget"):
+        Simulation(new_site, monkeypatch, 0).run(steps=80)
+
+
+def test_it_catches_broken_deduplication(new_site, monkeypatch):
+    class Forgetful(dict):
+        def get(self, identity):
+            return None
+
+    admit = record_sets.admit
+    for module in (record_sets, projector):
+        monkeypatch.setattr(module, "admit", lambda changes, holders: admit(changes, Forgetful()))
+    with pytest.raises(AssertionError, match="differs after"):
+        Simulation(new_site, monkeypatch, 0).run(steps=80)
