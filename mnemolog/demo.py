@@ -1,17 +1,14 @@
 """`mnemolog demo`: a day at a delivery company's support desk. Every result shown is real."""
 
 import contextlib
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mnemolog.memory import Memory
-from mnemolog.streams.errors import Unavailable
+from mnemolog.stack.background import up_in_background
 
 _MINH = {"user": "minh", "agent": "support-1", "thread": "ticket-7"}
 _TICKET = [
@@ -24,7 +21,9 @@ _TICKET = [
 def run_demo(*, kafka: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="mnemolog-demo-") as scratch:
         home = Path(scratch)
-        with _stack(home) if kafka else contextlib.nullcontext():
+        if kafka:
+            click.echo("Starting Kafka, Redis and a Faust worker.")
+        with up_in_background(home) if kafka else contextlib.nullcontext():
             _survive_a_restart(home)
             with Memory(home) as memory:
                 _change_a_preference(memory)
@@ -89,19 +88,6 @@ def _task(user: str, goal: str, tools: list[str], success: bool) -> list[dict[st
     events += [{"type": "task_finished", "data": {"success": success}}]
     place = {"user": user, "agent": "support-2", "thread": f"ticket-{user}", "task": f"task-{user}"}
     return [event | place for event in events]
-
-
-@contextlib.contextmanager
-def _stack(home: Path) -> Iterator[None]:
-    click.echo("Starting Kafka, Redis and a Faust worker.")
-    command = [sys.executable, "-m", "mnemolog", "up", "--home", str(home)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
-        try:
-            if not any(line.startswith("ready") for line in up.stdout or ()):
-                raise Unavailable("`mnemolog up` did not start")
-            yield
-        finally:
-            up.terminate()
 
 
 def _heading(text: str) -> None:
