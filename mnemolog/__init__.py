@@ -6,6 +6,7 @@ The names below are the public API. Everything else in the package may change.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mnemolog.server.errors import Forbidden, Unauthorized
 from mnemolog.streams.errors import (
     Behind,
     Conflict,
@@ -26,11 +27,13 @@ __all__ = [
     "Behind",
     "Conflict",
     "Event",
+    "Forbidden",
     "Incompatible",
     "InvalidInput",
     "Memory",
     "MnemologError",
     "NotFound",
+    "Unauthorized",
     "Unavailable",
     "UnknownOutcome",
 ]

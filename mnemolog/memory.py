@@ -72,14 +72,16 @@ class _Front(AllCalls):
         until: datetime | str | None = None,
         after: str | None = None,
         follow: bool = False,
+        redact: bool = False,
     ) -> Replay:
         """Events in the order recorded, from `since` and before `until` in event time.
 
         `after` takes the `cursor` of an earlier replay. With `follow`, it waits for more for ever.
+        `redact` leaves out content, and puts hashes in place of names.
         """
         filters = {"user": user, "agent": agent, "thread": thread, "types": types}
         span = {"since": since, "until": until, "after": after, "follow": follow}
-        return Replay(self, self._engine, filters | span)
+        return Replay(self, self._engine, filters | span | {"redact": redact})
 
     def _start(self, opener: Opener) -> None:
         self._engine = Engine(opener)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import httpx
 import orjson
@@ -19,21 +19,24 @@ from mnemolog.server.errors import TooFrequent
 from mnemolog.server.wire import EventPage, Failure, Operation
 from mnemolog.streams.errors import Incompatible, InvalidInput, Unavailable, UnknownOutcome
 from mnemolog.streams.events import DEFAULT_TENANT
-from mnemolog.streams.labels import Labels
-from mnemolog.streams.values import check_json
 
 _CONNECT_S, _ANSWER_S = 10, 120
 _KEEP_ALIVE_S = 5
 _FOLLOW_EVERY_S = 0.2
 _ATTEMPTS_WHEN_LIMITED = 10
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_PLAIN_JSON = (Any, dict[str, Any], dict[str, Any] | None, Mapping[str, Any])
 
 
-class _TenantName(NamedTuple):
-    """All that a client knows of its labels, since the key that hashes names stays at home."""
+class _OutOfReach:
+    """Stands for the home and its labels in a call that runs in the client."""
 
-    tenant_name: str
+    def __init__(self, tenant_name: str) -> None:
+        self.tenant_name = tenant_name
+
+    def __call__(self, *_: object) -> NoReturn:
+        raise InvalidInput("with these arguments, this needs the home's folder and not a URL")
+
+    __getattr__ = __call__
 
 
 class RemoteCalls(AllCalls):
@@ -42,22 +45,17 @@ class RemoteCalls(AllCalls):
     def __init__(self, client: httpx.AsyncClient, tenant: str) -> None:
         self.tenant = tenant
         self._client = client
-        self._labels = cast(Labels, _TenantName(tenant))
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name == "_home":
-            raise InvalidInput("this needs the home's folder, not a server's URL")
-        raise AttributeError(name)
+        self._home = self._labels = cast(Any, _OutOfReach(tenant))
 
     async def _send(self, call: Call[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
         operation = wire.operation_of(call)
-        if not operation.travels:
-            return await call.direct(self, *args, **kwargs)
         try:
             _, *given = operation.signature.bind(self, *args, **kwargs).arguments.items()
         except TypeError as error:
             raise InvalidInput(f"{call.name}: {error}") from None
-        arguments = dict(given)
+        if any(name in operation.local and value is not None for name, value in given):
+            return await call.direct(self, *args, **kwargs)
+        arguments = {name: value for name, value in given if name not in operation.local}
         if call.name != "append":
             return await self._post(operation, arguments)
         # Ids are given out here, so that a retry is safe even if no answer ever comes.
@@ -83,19 +81,12 @@ class RemoteCalls(AllCalls):
                 await asyncio.sleep(_FOLLOW_EVERY_S)
 
     async def _post(self, operation: Operation, arguments: Mapping[str, Any]) -> Any:
-        for name, value in arguments.items():
-            if operation.parameters[name] in _PLAIN_JSON:
-                check_json(value, name)
-        try:
-            body = wire.to_json(arguments)
-        except TypeError:
-            raise InvalidInput(f"{operation.name}: an argument cannot be sent as JSON") from None
         waits = "timeout" in operation.parameters or operation.right == "admin"
         request = self._client.build_request(
             "POST",
             f"/v1/{operation.name}",
             params={"tenant": self.tenant},
-            content=body,
+            content=operation.dump(arguments),
             headers={"Content-Type": "application/json"},
             timeout=httpx.Timeout(None if waits else _ANSWER_S, connect=_CONNECT_S),
         )

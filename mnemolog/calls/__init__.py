@@ -7,6 +7,7 @@ from mnemolog.calls.erasures import ErasureCalls
 from mnemolog.calls.facts import FactCalls
 from mnemolog.calls.items import ItemCalls
 from mnemolog.calls.keys import KeyCalls
+from mnemolog.calls.lookup import LookupCalls
 from mnemolog.calls.operations import OperationCalls
 from mnemolog.calls.pages import PageCalls
 from mnemolog.calls.procedures import ProcedureCalls
@@ -22,6 +23,7 @@ from mnemolog.streams.labels import Labels
 class AllCalls(
     EpisodeCalls,
     RecallCalls,
+    LookupCalls,
     FactCalls,
     ProcedureCalls,
     ThreadCalls,

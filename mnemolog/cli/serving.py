@@ -41,6 +41,53 @@ def serve(home: str, host: str | None, port: int | None) -> None:
     run_until_signalled(work())
 
 
+def _not_empty(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value == "":
+        raise click.BadParameter("it is empty")
+    return value
+
+
+@click.command()
+@home_option
+@click.option("--tenant", callback=_not_empty, help="Default: the API key's, or default.")
+@click.option("--user", callback=_not_empty, help="Whose memory. Without it, shared memory only.")
+@click.option("--shared", is_flag=True, help="Let the model change shared memory.")
+@click.option("--read-only", is_flag=True, help="Offer only search and read.")
+@click.option("--agent", callback=_not_empty, help="The agent that logged events name.")
+@click.option("--thread", callback=_not_empty, help="Where they go. Default: a new thread.")
+@click.option("--port", type=port_type, help="Speak streamable HTTP here, instead of stdio.")
+@click.option("--host", default="127.0.0.1", help="Any but a loopback address needs keys.")
+def mcp(home: str, tenant: str | None, port: int | None, host: str, **chosen: Any) -> None:
+    """Offer one user's memory, or the shared one, to a model as MCP tools."""
+    from mnemolog.local import open_working_home
+    from mnemolog.memory import opener_of
+    from mnemolog.server.tools import ToolScope, tool_server
+    from mnemolog.server.tools_http import serving_tools
+    from mnemolog.streams.events import DEFAULT_TENANT
+
+    scope = ToolScope(**{name: value for name, value in chosen.items() if value is not None})
+    if scope.shared and scope.user is not None:
+        raise click.UsageError("give --user or --shared, not both")
+
+    async def over_stdio() -> None:
+        async with opener_of(home, tenant)() as calls:
+            await tool_server(calls, scope).run_stdio_async()
+
+    async def over_http(port: int) -> None:
+        async with (
+            open_working_home(folder(home)) as opened,
+            serving_tools(opened, tenant or DEFAULT_TENANT, scope, host, port) as url,
+        ):
+            click.echo(f"ready  {url}")
+            await asyncio.Event().wait()
+
+    if port is None:
+        # Signals keep their defaults: a cancellation would wait for ever on the thread reading stdin.
+        asyncio.run(over_stdio())
+    else:
+        run_until_signalled(over_http(port))
+
+
 @click.group()
 def keys() -> None:
     """Create, list and revoke API keys."""
@@ -98,4 +145,4 @@ def revoke(memory: "Memory", id: str, all_tenants: bool) -> None:
     click.echo("Revoked.")
 
 
-COMMANDS: list[click.Command] = [serve, keys]
+COMMANDS: list[click.Command] = [serve, mcp, keys]

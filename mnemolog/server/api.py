@@ -68,8 +68,8 @@ class Api:
 
     async def _call(self, operation: Operation, request: Request) -> Response:
         grant, query = await self._admission.admit(request), request.query_params
-        rights.require(grant, operation.right)
         calls = LocalCalls(self._home, rights.tenant_for(grant, query.get("tenant")))
+        rights.require_route(grant, operation)
         # An argument sent as ?user= must not be ignored: the call would be wider than was meant.
         refuse_unknown("query parameter", query, operation.query)
         given = operation.parse(await self._admission.body(request))

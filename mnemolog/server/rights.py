@@ -1,6 +1,6 @@
 """What a caller may do. A call that nobody has thought about here is refused rather than allowed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mnemolog.calls import LocalCalls
@@ -26,6 +26,7 @@ WITHIN_A_TENANT = frozenset(
 )
 """The admin calls that a tenant's key may make. `status` has only counts, as /metrics does."""
 
+_SAFE_FOR_A_USER = frozenset({"append", "sync", "rules", "erasure", "hurry_erasure"})
 _SCOPES = ("user", "agent", "thread", "namespace")
 
 
@@ -42,14 +43,33 @@ def require(grant: Grant, right: KeyRight) -> None:
         raise Forbidden(f"this key lacks the right to {right}")
 
 
+def require_all(grant: Grant, tenant: str, user: str | None, rights: Iterable[KeyRight]) -> None:
+    tenant_for(grant, tenant)
+    if grant.user not in (None, user):
+        raise Forbidden("this key belongs to another user")
+    for right in rights:
+        require(grant, right)
+
+
+def require_route(grant: Grant, operation: Operation) -> None:
+    """The checks that need no arguments, and so come before the body is read."""
+    name = operation.name
+    require(grant, operation.right)
+    if grant.tenant is not None and operation.right == "admin" and name not in WITHIN_A_TENANT:
+        raise Forbidden(f"{name} spans tenants, and this key belongs to one")
+    knows_users = "user" in operation.parameters and not name.startswith("_")
+    if grant.user is not None and not knows_users and name not in _SAFE_FOR_A_USER:
+        raise Forbidden(f"{name} spans users, and this key belongs to one")
+
+
 async def confined(
     grant: Grant, calls: LocalCalls, operation: Operation, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The arguments with which the call is made for this caller, who has the call's right."""
+    """The arguments with which the call is made for this caller, who passed `require_route`."""
     arguments = dict(given)
-    if operation.right == "admin" and grant.tenant is not None:
-        if operation.name not in WITHIN_A_TENANT or arguments.get("all_tenants"):
-            raise Forbidden(f"{operation.name} spans tenants, and this key belongs to one")
+    if grant.tenant is not None:
+        if arguments.get("all_tenants"):
+            raise Forbidden("this key belongs to one tenant")
         if operation.name == "create_key":
             for right in arguments["rights"]:
                 require(grant, right)
@@ -71,15 +91,12 @@ def _as_user(
         if any(event.user not in (None, user) for event in events):
             raise Forbidden("this key belongs to another user")
         return {"events": [event.model_copy(update={"user": user}) for event in events]}
-    if name == "sync":
-        return {}
-    if name in ("erasure", "hurry_erasure"):
+    erasure = arguments.get("id_or_reference")
+    if erasure is not None and erasure not in calls._home.gate.ledger.erasures:
         # An id is known only to whoever asked for the erasure. A reference can be guessed.
-        if arguments["id_or_reference"] not in calls._home.gate.ledger.erasures:
-            raise Forbidden("a user's key follows an erasure by its id only")
+        raise Forbidden("a user's key follows an erasure by its id only")
+    if "user" not in operation.parameters:
         return {}
-    if "user" not in operation.parameters or name.startswith("_"):
-        raise Forbidden(f"{name} spans users, and this key belongs to one")
     if arguments.get("user") not in (None, user):
         raise Forbidden("this key belongs to another user")
     if operation.right == "erase" and not arguments.keys() & {*_SCOPES, "id"}:

@@ -1,13 +1,12 @@
 """How calls cross HTTP. The server, the client and the OpenAPI description all read it from here."""
 
 import base64
-import collections.abc
 import inspect
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import PurePath
 from typing import IO, Annotated, Any, NewType, NotRequired, get_args, get_origin, get_type_hints
 
 import orjson
@@ -20,7 +19,7 @@ from mnemolog.server.errors import Forbidden, TooFrequent, TooLarge, Unauthorize
 from mnemolog.streams import errors
 from mnemolog.streams.errors import InvalidInput, MnemologError, refuse_unknown
 from mnemolog.streams.events import Event
-from mnemolog.streams.values import parse_json
+from mnemolog.streams.values import check_json, parse_json
 
 PAGE_EVENTS = 1000
 
@@ -40,7 +39,8 @@ STATUSES: dict[type[MnemologError], int] = {
 }
 
 _BYTES = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-_OF_THE_CALLERS_PROCESS = (PurePath, os.PathLike, IO, collections.abc.Callable)
+_REQUIRED = inspect.Parameter.empty
+_LOCAL = (os.PathLike, IO, io.IOBase, Callable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,16 +74,12 @@ class Operation:
         }
         hints = get_type_hints(function, include_extras=True)
         self.returns = hints.get("return", Any)
-        self.parameters = {name: hints.get(name, Any) for name in self.defaults}
-
-    @cached_property
-    def travels(self) -> bool:
-        """False if it takes a file or a callback, which a server must never take for its own."""
-        return not any(
-            isinstance(part, type) and issubclass(part, _OF_THE_CALLERS_PROCESS)  # type: ignore[arg-type]
-            for annotation in self.parameters.values()
-            for part in _parts(annotation)
-        )
+        self.local = {name for name in self.defaults if _mentions(hints.get(name), *_LOCAL)}
+        """Files and callbacks. They mean something only in the caller's process."""
+        self.parameters = {
+            name: hints.get(name, Any) for name in self.defaults if name not in self.local
+        }
+        self.travels = all(self.defaults[name] is not _REQUIRED for name in self.local)
 
     @property
     def query(self) -> tuple[str, ...]:
@@ -104,6 +100,19 @@ class Operation:
     def result(self) -> TypeAdapter[Any]:
         # Pydantic takes no configuration for a bare dataclass, but does for an alias of one.
         return TypeAdapter(NewType("Result", self.returns), config=_BYTES)  # type: ignore[arg-type]
+
+    def dump(self, arguments: Mapping[str, Any]) -> bytes:
+        """Where no type says how a value is to be read back, it must be plain JSON already."""
+        given = dict(arguments)
+        for name, value in arguments.items():
+            annotation = self.parameters[name]
+            if _mentions(annotation, Any) and not _mentions(annotation, Event):
+                given[name] = _without_models(value) if _mentions(annotation, BaseModel) else value
+                check_json(given[name], name)
+        try:
+            return to_json(given)
+        except TypeError:
+            raise InvalidInput(f"{self.name}: an argument cannot be sent as JSON") from None
 
     def parse(self, body: bytes) -> dict[str, Any]:
         """The arguments that were given, and no defaults: a null may differ from an absence."""
@@ -162,14 +171,24 @@ def _family(kind: type[MnemologError]) -> Iterator[type[MnemologError]]:
         yield from _family(child)
 
 
-def _parts(annotation: Any) -> Iterator[Any]:
-    yield get_origin(annotation) or annotation
-    for argument in get_args(annotation):
-        yield from _parts(argument)
+def _mentions(annotation: Any, *kinds: Any) -> bool:
+    own = get_origin(annotation) or annotation
+    if isinstance(own, type) and issubclass(own, kinds):
+        return True
+    return any(_mentions(argument, *kinds) for argument in get_args(annotation))
+
+
+def _without_models(value: object) -> object:
+    """An SDK's objects as the JSON that they stand for."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    if isinstance(value, Mapping):
+        return {key: _without_models(item) for key, item in value.items()}
+    return list(map(_without_models, value)) if isinstance(value, list | tuple) else value
 
 
 def _field(annotation: Any, default: Any) -> Any:
-    if default is inspect.Parameter.empty:
+    if default is _REQUIRED:
         return annotation
     if isinstance(default, str | int | float):
         annotation = Annotated[annotation, Field(json_schema_extra={"default": default})]
