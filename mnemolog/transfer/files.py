@@ -151,6 +151,8 @@ class _JsonText:
                 line = self._line + self._text.count("\n", self._at, error.pos)
                 begun = f", in the value that starts on line {self._line}" * (line > self._line)
                 cause = error.msg.removesuffix(" at").removesuffix(" starting")
+                if self._text.startswith(("```", "#", "//"), error.pos):
+                    cause = "remove the comment or code fence"
                 raise InvalidInput(f"line {line}: not valid JSON: {cause}{begun}") from None
             except (ValueError, RecursionError) as error:
                 raise InvalidInput(f"line {self._line}: {error}") from None

@@ -72,8 +72,9 @@ def _events(message: Fields) -> Iterator[Fields]:
         return
     if role not in ("user", "assistant", "system"):
         raise InvalidInput("role: must be user, assistant, system, developer, tool or function")
-    if "content" not in message and message.keys() & {"text", "parts"}:
-        raise InvalidInput("content: missing; events, which have `text`, go to `append`")
+    # Only an assistant's turn can be without content, and `text` would be lost without a word.
+    if "content" not in message and (role != "assistant" or message.keys() & {"text", "parts"}):
+        raise InvalidInput("content: missing")
     speaker = {"type": "message", "role": role, **_present(name=message.get("name"))}
     yield from _content(speaker, message.get("content") or message.get("refusal") or [])
     calls = _listed(message.get("tool_calls", []), "tool_calls")
@@ -142,8 +143,10 @@ def _call(call_id: object, tool: object, arguments: object) -> Fields:
             check_json(parsed := parse_json(arguments or "{}"), "arguments")
             arguments = parsed if isinstance(parsed, dict) else arguments
         except InvalidInput:
-            pass  # models do write broken JSON, and what they wrote is what happened
-    data = _present(tool=tool, call_id=call_id, arguments={} if arguments is None else arguments)
+            pass  # models do write broken JSON, and that is what happened
+    data = _present(
+        tool=tool or None, call_id=call_id, arguments={} if arguments is None else arguments
+    )
     return {"type": "tool_call", "data": data}
 
 

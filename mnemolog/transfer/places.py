@@ -5,6 +5,7 @@ These ids are stored. Changing how they are made would double whatever is sent a
 """
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
@@ -20,8 +21,8 @@ START = ""
 
 def digest(*parts: object) -> str:
     check_json(parts, "content")
-    text = orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)
-    return hashlib.blake2b(text, digest_size=12).hexdigest()
+    text = unicodedata.normalize("NFC", orjson.dumps(parts, option=orjson.OPT_SORT_KEYS).decode())
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
 
 def content_of(event: Mapping[str, Any]) -> str:

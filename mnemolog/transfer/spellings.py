@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -100,5 +101,7 @@ def _name(value: Any, field: str) -> Any:
 
 
 def _plain(name: object) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name).strip())
+    words = re.sub(
+        r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", str(name)).strip().rstrip(".")
+    )
     return re.sub(r"[\s-]+", "_", words).lower()

@@ -9,6 +9,7 @@ from typing import TypeVar
 from lance.file import LanceFileSession
 
 from mnemolog.projections.store.shard import Shard, Snapshot
+from mnemolog.streams import times
 from mnemolog.streams.boards import Board
 from mnemolog.streams.errors import Unavailable
 from mnemolog.streams.labels import random_label
@@ -18,6 +19,10 @@ T = TypeVar("T")
 
 SERVING = "views"
 """The key, on the control board, of the generation that serves and of its embedder."""
+SUSPECT = "suspect/"
+"""By partition, when a reader last failed on its table, which its worker may never touch."""
+
+_SUSPECT_AGAIN_AFTER = 10 * times.SECOND
 
 
 class Views:
@@ -55,6 +60,7 @@ class Views:
                 answer = await asyncio.to_thread(shard.read, query, fresh_to)
             except Unavailable:
                 if not await self._has_successor(partition, shard):
+                    await self._suspect(partition)
                     raise
             else:
                 found = shard.known.dataset is not None or fresh_to == 0
@@ -98,6 +104,11 @@ class Views:
     async def _has_successor(self, partition: Partition, shard: Shard) -> bool:
         await self._control.catch_up((await self._log.ends())[self._control.partition])
         return self.shard(partition) is not shard
+
+    async def _suspect(self, partition: Partition) -> None:
+        key, now = f"{SUSPECT}{partition}", times.now()
+        if now - self._control.get(key, 0) > _SUSPECT_AGAIN_AFTER:
+            await self._control.post({key: now})
 
     def _replacement_key(self, partition: Partition) -> str:
         return f"{SERVING}/{self.generation}/{partition}"

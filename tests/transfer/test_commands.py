@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -11,7 +12,7 @@ from mnemolog.cli import cli
 from mnemolog.langgraph import MnemologSaver, MnemologStore
 from tests.support.events import ids, said, task, texts
 from tests.support.scanning import places_holding
-from tests.support.sites import on_home
+from tests.support.sites import eventually, on_home
 
 
 @pytest.fixture
@@ -190,6 +191,22 @@ def test_an_erasure_made_before_a_restore_covers_the_users_threads(new_site, run
     new.open().forget(user="minh")
     run(new, "import", input=run(old, "export").stdout)
     assert ids(new.open().replay()) == ["own"]
+
+
+def test_a_restore_restarts_no_schedule_and_derives_nothing_that_had_gone(new_site, run):
+    memory = (old := new_site(retention={"procedural": "1s"})).open()
+    memory.append(task("Refund it", ["pay"]))
+    memory.sync()
+    eventually(lambda: not memory.procedures("Refund it", user="minh"))
+    memory.append(said("short-lived", id="short", ttl="2s"))
+    backup = run(old, "export").stdout
+    assert "short-lived" in backup
+    time.sleep(2)
+    new = new_site()
+    run(new, "import", input=backup)
+    assert ids(new.open().replay()) == [f"task-1-{number}" for number in range(4)]
+    assert '"kind":"run"' not in run(new, "export").stdout
+    assert new.open().procedures("Refund it", user="minh") == []
 
 
 def test_a_backup_is_refused_if_it_is_cut_short_or_the_home_has_other_data(new_site, run):

@@ -72,6 +72,7 @@ SAVED = {
     "zip": zipped(events=lines(EVENTS)),
     "Parquet": parquet(),
     "capitals": lines(EVENTS).replace('"user",', '"USER",').replace("task_fin", "Task_Fin"),
+    "a type as typed": lines(EVENTS).replace("task_finished", "ｔａｓｋ finished."),
     "other field names": lines(EVENTS).replace('"user":', '"userId":').replace('"text"', '"Text"'),
     "numeric names": lines(EVENTS).replace('"7"', "7.0").replace('"4"', "4"),
     "truth as text": lines(EVENTS).replace("true", '"TRUE"'),
@@ -154,6 +155,12 @@ def test_the_order_of_day_and_month_can_be_given():
 def test_dated_events_have_the_same_ids_in_files_that_overlap():
     days = [{"time": f"2026-03-0{day}", "thread": "t", "text": "yes"} for day in (1, 2, 3)]
     assert read(days[1:]) == read(days)[1:]
+
+
+def test_accents_as_separate_characters_make_no_second_copy():
+    composed, separate = (read([{"text": text}]) for text in ("Hu\u00ea", "Hue\u0302"))
+    assert composed[0]["id"] == separate[0]["id"]
+    assert separate[0]["text"] == "Hue\u0302"
 
 
 def chat(*texts):
