@@ -139,7 +139,7 @@ class CheckpointCalls(Calls):
         """Drop the checkpoints of threads: all, or all but the latest of each namespace."""
         for thread in threads:
             known = (await self._thread_tier(thread)).folded(Checkpoints)
-            kept = set(known.latest().values()) if keep_latest else set()
+            kept = set(known.latest.values()) if keep_latest else set()
             await self._drop_checkpoints([r for r in known.live.values() if r not in kept])
 
     @call("write")
@@ -180,7 +180,7 @@ class CheckpointCalls(Calls):
     ) -> tuple[Checkpoints, Record | None]:
         known = (await self._thread_tier(thread)).folded(Checkpoints)
         if id is None:
-            return known, known.latest().get(namespace)
+            return known, known.latest.get(namespace)
         return known, known.live.get(place_of(self._labels, namespace, id))
 
     async def _pen_beneath(self, thread: str, own: Origin, namespace: str, id: str) -> Pen | None:

@@ -1,7 +1,204 @@
-"""context."""
+"""The prompt for one model call."""
 
-from mnemolog.calls.call import Calls
+import asyncio
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+
+import orjson
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from mnemolog.calls.call import Calls, call
+from mnemolog.context.clearing import Clearing
+from mnemolog.context.formats import for_anthropic, for_openai
+from mnemolog.context.notes import MEMORY, RULES, Note, block, element
+from mnemolog.context.steps import Step, to_steps
+from mnemolog.context.tokens import FRAME_TOKENS, estimate
+from mnemolog.context.window import Window
+from mnemolog.projections.semantic.facts import Fact
+from mnemolog.streams.errors import Incompatible, Unavailable
+from mnemolog.streams.events import Event
+from mnemolog.streams.values import Name
+
+if TYPE_CHECKING:
+    from mnemolog.calls import AllCalls
+
+_RULES_SHARE, _FACTS_SHARE = 0.25, 0.2
+_RESERVED_SHARE, _RECALLED_SHARE = 0.15, 0.3
+"""What varies comes last. It has a fixed reserve, so that it never moves what comes before."""
+_RECALLED = 8
+_LONGEST_EPISODE = 1000
+_LONGEST_QUERY = 100_000
+_SEARCH_TIMEOUT_S = 15
+_DIGEST_LENGTH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    messages: list[dict[str, Any]]
+    tokens: int
+    sources: list[str]
+    """The ids of the rules, facts, procedures, pages and events that it shows."""
+    cleared_tokens: int
+    """What clearing tool results has saved, in the whole thread."""
+    left_out: int
+    """How many of the thread's events did not fit."""
+    near_limit: bool
+    """A clearing or a cut is near: the agent should save what it will need."""
+    warnings: list[str]
+    stable: int
+    """How many leading messages the next context will repeat, short of a clearing."""
+    prefix: str
+    """Opaque. Pass it as `previous` to learn whether the next context does."""
+    changed_at: int | None
+    """The first of the previous context's stable messages that differs here, if any does."""
 
 
 class ContextCalls(Calls):
-    pass
+    @call("read")
+    async def context(
+        self,
+        thread: Name,
+        *,
+        user: Name | None = None,
+        query: str | None = None,
+        max_tokens: Annotated[int, Field(ge=1)] = 8000,
+        format: Literal["openai", "anthropic"] = "openai",
+        clear_tool_uses: Mapping[str, Any] | None = None,
+        previous: str | None = None,
+        count_tokens: SkipJsonSchema[Callable[[str], int] | None] = None,
+    ) -> Context:
+        """Messages for a model, within a budget: rules, facts, the thread, and last the
+        procedures, pages and past episodes that fit `query`.
+
+        `clear_tool_uses` takes the options of Anthropic's `clear_tool_uses_20250919`.
+        """
+        calls, count = cast("AllCalls", self), count_tokens or estimate
+        options = Clearing.model_validate(dict(clear_tool_uses or {}))
+        events, rules, facts = await asyncio.gather(
+            calls.messages(thread, user=user), calls.rules(), calls.facts(user=user)
+        )
+        settled, learned = await self._split_facts(facts, events, user)
+        rule_notes = [Note(rule.id, element("rule", rule.text, name=rule.name)) for rule in rules]
+        ruled = block(RULES, rule_notes, int(max_tokens * _RULES_SHARE), count)
+        known = block(MEMORY, settled, int(max_tokens * _FACTS_SHARE), count)
+
+        # Anthropic's format may need an opening message, where the assistant spoke first.
+        before = ruled.tokens + known.tokens
+        opening = 2 * FRAME_TOKENS if format == "anthropic" and not before else 0
+        room = max(max_tokens - int(max_tokens * _RESERVED_SHARE) - before - opening, 0)
+        window = Window(room, before, options, count)
+        await asyncio.to_thread(lambda: window.extend(to_steps(events)))
+        steps = window.steps
+        shown = [*ruled.ids, *known.ids, *(id for step in steps for id in step.sources)]
+
+        warnings = []
+        if len(ruled.ids) < len(rules):
+            warnings.append(f"{len(rules) - len(ruled.ids)} rules do not fit; raise max_tokens")
+        if window.near_limit:
+            warnings.append("old tool results or turns will soon be cleared; save what matters")
+        recalled: list[Note] = []
+        if query and query.strip():
+            try:
+                async with asyncio.timeout(_SEARCH_TIMEOUT_S):
+                    recalled = await self._recalled(query, thread, user, facts, set(shown))
+            except (Unavailable, Incompatible, TimeoutError) as error:
+                why = str(error) or "the search took too long"
+                warnings.append(f"nothing was recalled for the query: {why}")
+        used = before + window.tokens + (opening if steps and steps[0].role == "assistant" else 0)
+        notes = [*learned, *recalled, *(note for note in settled if note.id not in known.ids)]
+        last = block(
+            MEMORY, notes, min(max_tokens - used, int(max_tokens * _RECALLED_SHARE)), count
+        )
+
+        render = for_openai if format == "openai" else for_anthropic
+        steps = _with_head(steps, Step("system", ruled.text), Step("user", known.text))
+        messages = render([*steps, Step("user", last.text)] if last.text else steps)
+        digests = [hashlib.sha256(orjson.dumps(m)).hexdigest()[:_DIGEST_LENGTH] for m in messages]
+        # In Anthropic's format, whatever the user's side adds next joins their last message.
+        still_open = format == "anthropic" and bool(messages) and messages[-1]["role"] == "user"
+        stable = len(messages) - bool(last.text or still_open)
+        return Context(
+            messages=messages,
+            tokens=used + last.tokens,
+            sources=[*shown, *last.ids],
+            cleared_tokens=window.cleared_tokens,
+            left_out=window.left_out,
+            near_limit=window.near_limit,
+            warnings=warnings,
+            stable=stable,
+            prefix="".join(digests[:stable]),
+            changed_at=_first_change(previous or "", digests),
+        )
+
+    async def _split_facts(
+        self, facts: Sequence[Fact], events: Sequence[Event], user: str | None
+    ) -> tuple[list[Note], list[Note]]:
+        """Those known when the thread began, and those learned since, which must not move it."""
+        early = facts
+        if events and facts:
+            early = await cast("AllCalls", self).facts(user=user, known_at=events[0].recorded_at)
+        ids = {fact.id for fact in early}
+        notes = [
+            Note(fact.id, element("fact", fact.text, since=fact.valid_from.date()))
+            for fact in sorted(facts, key=_precedence)
+        ]
+        return [n for n in notes if n.id in ids], [n for n in notes if n.id not in ids]
+
+    async def _recalled(
+        self,
+        query: str,
+        thread: str,
+        user: str | None,
+        facts: Sequence[Fact],
+        shown: Collection[str],
+    ) -> list[Note]:
+        calls, query = cast("AllCalls", self), query.strip()[:_LONGEST_QUERY]
+        procedures = await calls.procedures(query, user=user, k=2)
+        k = min(_RECALLED + len(shown), 10_000)
+        hits = await calls.recall(query, user=user, tiers=["semantic", "episodic"], k=k)
+        hits = [
+            hit
+            for hit in hits
+            if hit.id not in shown or (hit.tier == "episodic" and hit.thread != thread)
+        ][:_RECALLED]
+        current = {fact.id: fact for fact in facts}
+        notes = [
+            Note(p.id, element("procedure", p.text, successes=p.successes, failures=p.failures))
+            for p in procedures
+        ]
+        for hit in hits:
+            if hit.tier != "episodic":
+                fact = current.get(hit.id)
+                since = fact and fact.valid_from.date()
+                notes.append(
+                    Note(hit.id, element("fact" if fact else "page", hit.text, since=since))
+                )
+                continue
+            # What someone said before changing their mind would argue with the current fact.
+            then = await calls.facts(user=user, as_of=hit.time)
+            if not any(hit.id in fact.sources and fact.id not in current for fact in then):
+                text = hit.text[:_LONGEST_EPISODE]
+                notes.append(Note(hit.id, element("episode", text, date=hit.time.date())))
+        return notes
+
+
+def _precedence(fact: Fact) -> tuple[bool, float, str]:
+    """How to address and treat the user first, then the newest."""
+    standing = getattr(fact, "category", None) in ("address", "instruction")
+    return not standing, -fact.valid_from.timestamp(), fact.id
+
+
+def _with_head(steps: Sequence[Step], *head: Step) -> list[Step]:
+    """The thread's own system prompt stays first."""
+    at = next((at for at, step in enumerate(steps) if step.role != "system"), len(steps))
+    return [*steps[:at], *(step for step in head if step.text), *steps[at:]]
+
+
+def _first_change(previous: str, digests: Sequence[str]) -> int | None:
+    for index, at in enumerate(range(0, len(previous), _DIGEST_LENGTH)):
+        if index >= len(digests) or previous[at : at + _DIGEST_LENGTH] != digests[index]:
+            return index
+    return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from mnemolog.projections.thread import state
 from mnemolog.projections.thread.closing import closing, owners_open_to
 from mnemolog.projections.thread.state import State
 from mnemolog.retention.reading import Reading
-from mnemolog.streams.errors import Conflict
+from mnemolog.streams.errors import Conflict, InvalidInput, NotFound
 from mnemolog.streams.events import Event
 from mnemolog.streams.log import EPISODES, THREADS
 from mnemolog.streams.records import Record
@@ -31,10 +32,20 @@ class ThreadCalls(Calls):
         last: Annotated[int, Field(ge=0)] | None = None,
     ) -> list[Event]:
         """A thread's events, or the `last` few, in the order in which they were appended."""
-        records = await (await self._home.look()).group(EPISODES, self._labels("thread", thread))
-        events = episodic.thread_events(records, None if user is None else self._labels.owner(user))
+        events = await self._thread_events(thread, user)
         first = 0 if last is None else max(len(events) - last, 0)
         return [episodic.to_event(record) for record in events[first:]]
+
+    @call("read")
+    async def get_event(self, thread: Name, id: Name, *, user: Name | None = None) -> Event:
+        """One event of a thread, such as a tool result that `context` has cleared."""
+        events = await self._thread_events(thread, user)
+        found = [record for record in events if record.body["id"] == id]
+        if len(found) > 1:
+            raise InvalidInput("the id matches several events of this thread")
+        if not found:
+            raise NotFound("no event of this thread has that id")
+        return episodic.to_event(found[0])
 
     @call("read")
     async def get_state(self, thread: Name, *, user: Name | None = None) -> State | None:
@@ -85,6 +96,10 @@ class ThreadCalls(Calls):
         takes_state = owners is None or (current is not None and current.owner in owners)
         slot = state.STATE if takes_state else ""  # so that a conditional write in flight loses
         await self._home.write([closing(self._labels, group, owners, slot)])
+
+    async def _thread_events(self, thread: str, user: str | None) -> Sequence[Record]:
+        records = await (await self._home.look()).group(EPISODES, self._labels("thread", thread))
+        return episodic.thread_events(records, None if user is None else self._labels.owner(user))
 
     async def _may_touch(self, reader: Reading, record: Record, user: str | None) -> bool:
         if user is None or record.owner == (label := self._labels.owner(user)):

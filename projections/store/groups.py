@@ -1,12 +1,15 @@
 """Reads that see every acknowledged write: a stored copy, then the log from where that ends."""
 
 import asyncio
+from typing import Any
 
 from cachetools import TTLCache
 
 from mnemolog.projections.record_sets import RecordSet, size_in_memory
 from mnemolog.projections.store import rows
+from mnemolog.projections.store.growth import extended
 from mnemolog.projections.store.hot import HotGroups
+from mnemolog.projections.store.tails import TAIL_BYTES, Tail
 from mnemolog.projections.store.views import Views
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import Log, Offsets, Partition, batches, partition_of, partitions
@@ -27,18 +30,19 @@ class Groups:
         self._log = log
         self._views = views
         self._hot = hot
-        self.cache: TTLCache[tuple[str, str], RecordSet] = TTLCache(
-            _CACHE_BYTES, lifetime_s, getsizeof=lambda records: records.folded(size_in_memory)
+        self.cache: TTLCache[tuple[str, str] | Partition, Any] = TTLCache(
+            _CACHE_BYTES, lifetime_s, getsizeof=_size
         )
+        """Groups by topic and label, and tails by partition: all that a purge must drop."""
 
     async def read(self, topic: str, group: str, ends: Offsets) -> RecordSet:
         """Every record that is stored for a group, including those that no read may show."""
         partition = partition_of(self._log, topic, group)
         end = ends[partition]
-        known = self.cache.get((topic, group))
+        known: RecordSet | None = self.cache.get((topic, group))
         if known is not None and known.through >= end:
             return known
-        if self._hot and (known is None or end - known.through > _SHORT_TAIL):
+        if self._hot and (known is None or not self._tail_for(partition, known.through, end)):
             records = await self._through_redis(self._hot, partition, group, end)
         else:
             records = await self._extend(
@@ -92,5 +96,24 @@ class Groups:
     ) -> RecordSet:
         if known.through >= end:
             return known
-        tail = batches(self._log, partition, known.through, end, group.encode())
-        return known.after([c async for batch in tail for c in changes(batch.entries)], end)
+        start, prefix = known.through, group.encode()
+        tail = self._tail_for(partition, start, end) if self._hot else None
+        entries = await tail.read(start, end, prefix) if tail else None
+        if entries is None:
+            own = batches(self._log, partition, start, end, prefix)
+            entries = [entry async for batch in own for entry in batch.entries]
+        return extended(known, list(changes(entries)), end)
+
+    def _tail_for(self, partition: Partition, start: int, end: int) -> Tail | None:
+        """A tail that can give this range after a short fetch at most."""
+        tail: Tail | None = self.cache.get(partition)
+        if tail and tail.start <= start and end - tail.end <= _SHORT_TAIL:
+            return tail
+        if end - start > _SHORT_TAIL:
+            return None
+        self.cache[partition] = tail = Tail(self._log, partition, start)
+        return tail
+
+
+def _size(held: RecordSet | Tail) -> int:
+    return TAIL_BYTES if isinstance(held, Tail) else held.folded(size_in_memory)

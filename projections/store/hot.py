@@ -1,9 +1,9 @@
 """The hot copy of recently read groups, in Redis.
 
 Each partition has a mark, "<epoch> <offset>", that its worker advances. A group's entry is a list:
-a header of the same form, then its records. An entry of the mark's epoch is complete up to the
-later of the two offsets. If the mark is lost or skips, the epoch changes and every entry is void,
-so Redis can be flushed at any moment. Whatever Redis fails to do, the caller does without it.
+a header, "<epoch> <offset> <bytes>", then its records. An entry of the mark's epoch is complete up
+to the later of the two offsets. If the mark is lost or skips, the epoch changes and every entry is
+void, so Redis can be flushed at any moment. Whatever Redis fails to do, the caller does without it.
 """
 
 import logging
@@ -26,15 +26,18 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT_S = 2
 _PAUSE_S = 5
-_MAX_ENTRY_BYTES = 16 * 2**20
+MAX_ENTRY_BYTES = 16 * 2**20
+"""A larger group is not kept here, whether it is so when it is read or grows to be."""
 _FRAME = struct.Struct(">qqB")
 
 _PRELUDE = """
 local function header(text)
-    local epoch, through = string.match(text or '', '(%S+) (%d+)')
-    return epoch, tonumber(through)
+    local epoch, through, size = string.match(text or '', '(%S+) (%d+) ?(%d*)')
+    return epoch, tonumber(through), tonumber(size) or 0
 end
-local function written(epoch, through) return epoch .. ' ' .. string.format('%d', through) end
+local function written(epoch, through, size)
+    return string.format('%s %d %d', epoch, through, size or 0)
+end
 local epoch, mark = header(redis.call('GET', KEYS[1]))
 local lifetime = ARGV[1]
 """
@@ -52,20 +55,21 @@ if not epoch then
 end
 if mark > through then return end
 redis.call('DEL', KEYS[2])
-redis.call('RPUSH', KEYS[2], written(epoch, through))
-for i = 4, #ARGV do redis.call('RPUSH', KEYS[2], ARGV[i]) end
+redis.call('RPUSH', KEYS[2], written(epoch, through, tonumber(ARGV[4])))
+for i = 5, #ARGV do redis.call('RPUSH', KEYS[2], ARGV[i]) end
 redis.call('PEXPIRE', KEYS[2], lifetime)
 """
 _ADVANCE = """
-local start, reached = tonumber(ARGV[3]), tonumber(ARGV[4])
+local start, reached, limit = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 if not epoch or mark < start then epoch, mark = ARGV[2], start end
 for i = 2, #KEYS do
-    local offset, record = tonumber(ARGV[2 * i + 1]), ARGV[2 * i + 2]
-    local own, through = header(redis.call('LINDEX', KEYS[i], 0))
-    if own and (own ~= epoch or record == '') then
+    local offset, record = tonumber(ARGV[2 * i + 2]), ARGV[2 * i + 3]
+    local own, through, size = header(redis.call('LINDEX', KEYS[i], 0))
+    if own and (own ~= epoch or record == '' or size + #record > limit) then
         redis.call('DEL', KEYS[i])
     elseif own and offset >= math.max(mark, through) then
         redis.call('RPUSH', KEYS[i], record)
+        redis.call('LSET', KEYS[i], 0, written(own, through, size + #record))
     end
 end
 redis.call('SET', KEYS[1], written(epoch, math.max(mark, reached)), 'PX', lifetime)
@@ -100,15 +104,16 @@ class HotGroups:
         return RecordSet().after(list(changes(map(_unpack, frames))), through)
 
     async def store(self, partition: Partition, group: str, records: RecordSet) -> None:
-        if sum(len(record.payload) for record in records) <= _MAX_ENTRY_BYTES:
-            arguments = [random_label(), records.through, *map(_pack, records)]
+        size = sum(_FRAME.size + len(r.key) + len(r.head) + 1 + len(r.payload) for r in records)
+        if size <= MAX_ENTRY_BYTES:
+            arguments = [random_label(), records.through, size, *map(_pack, records)]
             await self._run(self._store, partition, [group], arguments)
 
     async def advance(
         self, partition: Partition, start: int, reached: int, batch: Sequence[Change]
     ) -> None:
         """Add new records to the groups that are hot. A removal drops its group's whole entry."""
-        arguments: list[Any] = [random_label(), start, reached]
+        arguments: list[Any] = [random_label(), start, reached, MAX_ENTRY_BYTES]
         for change in batch:
             record = None if change.removes else change.record
             arguments += (record.offset, _pack(record)) if record else (0, b"")

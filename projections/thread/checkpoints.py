@@ -4,13 +4,13 @@ A checkpoint's record holds its small values and names its large ones, which hav
 own and are shared until they change. A *place* is the label of a namespace and a checkpoint id.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from mnemolog.projections.projection import Projection
 from mnemolog.projections.record_sets import RecordSet
+from mnemolog.projections.store.growth import Growth
 from mnemolog.projections.thread.closing import DROPPING
 from mnemolog.streams.log import THREADS
 from mnemolog.streams.records import Record
@@ -56,13 +56,26 @@ class Checkpoints:
         self.stored: dict[str, Record] = {}
         """By place, dropped ones too."""
         self.live: dict[str, Record] = {}
+        self.latest: dict[str, Record] = {}
+        """By namespace."""
         self.refused: set[str] = set()
         self._values: dict[str, Record] = {}
-        self._writes: dict[str, list[Record]] = defaultdict(list)
+        self._writes: dict[str, tuple[Record, ...]] = {}
+        growth: Growth | None = records.memo.get(Growth)
+        if growth and (earlier := growth.memo.get(Checkpoints)):
+            vars(self).update({name: own.copy() for name, own in vars(earlier).items()})
+            self._take(growth.added)
+        else:
+            self._take(records)
+
+    def _take(self, records: Iterable[Record]) -> None:
+        new: list[Record] = []
+        dropping = False
         for record in records:
             kind = record.kind
             if kind == WRITES:
-                self._writes[record.body["place"]].append(record)
+                place = record.body["place"]
+                self._writes[place] = (*self._writes.get(place, ()), record)
             elif kind == VALUE:
                 self._values[record.body["name"]] = record
             elif kind == CHECKPOINT:
@@ -70,16 +83,20 @@ class Checkpoints:
                 # Whole or absent: a write may have stopped half way, or met the thread's expiry.
                 if all(map(self._values.__contains__, body["large"].values())):
                     self.stored[body["place"]] = self.live[body["place"]] = record
+                    new.append(record)
             elif kind == DROPPING:
+                dropping = True
                 self.refused.update(record.body["refused"])
                 for place in record.body["dropped"]:
                     self.live.pop(place, None)
-        if self.refused:
-            self.live = {p: r for p, r in self.live.items() if r.body["within"] not in self.refused}
-
-    def latest(self) -> dict[str, Record]:
-        """By namespace."""
-        return {r.body["namespace"]: r for r in sorted(self.live.values(), key=_id)}
+        if dropping:
+            new, self.latest = list(self.live.values()), {}
+        for record in new:
+            body = record.body
+            if body["within"] in self.refused:
+                self.live.pop(body["place"], None)
+            elif body["id"] >= self.latest.get(body["namespace"], record).body["id"]:
+                self.latest[body["namespace"]] = record
 
     def newest(self) -> Record | None:
         return next(reversed(self.live.values()), None)
@@ -159,11 +176,6 @@ class Checkpoints:
                 if index < 0 or (task, index) not in chosen:
                     chosen[task, index] = (path, task, index, channel, value)
         return [(task, channel, value) for _, task, _, channel, value in sorted(chosen.values())]
-
-
-def _id(record: Record) -> str:
-    id: str = record.body["id"]
-    return id
 
 
 def _valued(record: Record) -> set[str]:

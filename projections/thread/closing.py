@@ -68,6 +68,20 @@ def closed(records: Sequence[Record]) -> set[str]:
     return keys
 
 
+def uncontested(records: Sequence[Record], last: int) -> bool:
+    """Whether a group's last records certainly neither close, are closed, nor lose their slots."""
+    for at in range(len(records) - last, len(records)):
+        record = records[at]
+        if record.kind in (CLOSING, ACTIVITY) or record.is_remains:
+            return False
+        for unseen in (records[earlier] for earlier in range(at - 1, -1, -1)):
+            if record.seen is None or unseen.offset < record.seen:
+                break
+            if unseen.kind == CLOSING or (record.slot and unseen.slot == record.slot):
+                return False
+    return True
+
+
 def closed_since(records: RecordSet, owner: str, instant: int) -> bool:
     """Whether an owner's part of a thread was closed at an instant or later."""
     return any(

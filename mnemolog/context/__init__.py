@@ -1,0 +1,1 @@
+"""Builds the prompt for one model call. Everything here is pure; the `context` call reads."""

@@ -1,0 +1,53 @@
+"""The last stretch of a partition, fetched once for all the groups that a process reads in it."""
+
+import asyncio
+from collections import deque
+
+from mnemolog.streams.log import Entry, Log, Partition, batches
+
+TAIL_BYTES = 2 * 2**20
+_ENTRY_OVERHEAD_BYTES = 256
+
+
+class Tail:
+    """Holds every entry from `start` to `end`."""
+
+    def __init__(self, log: Log, partition: Partition, start: int) -> None:
+        self.start = self.end = start
+        self._log = log
+        self._partition = partition
+        self._entries: deque[Entry] = deque()
+        self._bytes = 0
+        self._wanted = start
+        self._fetching = asyncio.Lock()
+
+    async def read(self, start: int, end: int, prefix: bytes) -> list[Entry] | None:
+        """The entries of a range whose keys have a prefix, or None if it began too long ago."""
+        self._wanted = max(self._wanted, end)
+        while self.start <= start and self.end < end:
+            async with self._fetching:  # whoever goes first fetches for all who wait
+                if self.end < end:
+                    await self._fetch()
+        if start < self.start:
+            return None
+        found = []
+        for entry in reversed(self._entries):
+            if entry.offset < start:
+                break
+            if entry.offset < end and (entry.key or b"").startswith(prefix):
+                found.append(entry)
+        return found[::-1]
+
+    async def _fetch(self) -> None:
+        async for batch in batches(self._log, self._partition, self.end, self._wanted):
+            self._entries += batch.entries
+            self._bytes += sum(map(_size, batch.entries))
+            self.end = batch.next
+            while self._bytes > TAIL_BYTES:
+                oldest = self._entries.popleft()
+                self._bytes -= _size(oldest)
+                self.start = oldest.offset + 1
+
+
+def _size(entry: Entry) -> int:
+    return _ENTRY_OVERHEAD_BYTES + len(entry.value or b"")
