@@ -32,3 +32,15 @@ def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
 def p50_p95_ms(seconds: Sequence[float]) -> tuple[float, float]:
     cuts = statistics.quantiles(seconds, n=20, method="inclusive")
     return cuts[9] * 1000, cuts[18] * 1000
+
+
+def rate_row(what: str, ours: float, other: str, theirs: float, at_least: float) -> Row:
+    beside = f"{other} {theirs:,.0f}/s; ratio {ours / theirs:.2f}"
+    return Row(what, f"{ours:,.0f}/s", beside, f"≥ {at_least:.2g}", ours / theirs >= at_least)
+
+
+def cost_row(
+    what: str, ours: float, other: str, theirs: float, at_most: float, unit: str = "ms"
+) -> Row:
+    beside = f"{other} {theirs:,.1f} {unit}; ratio {ours / theirs:.2f}"
+    return Row(what, f"{ours:,.1f} {unit}", beside, f"≤ {at_most:.2g}", ours / theirs <= at_most)

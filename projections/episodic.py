@@ -1,6 +1,6 @@
 """The episodic tier: events as records, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import orjson
@@ -48,6 +48,25 @@ def to_draft(event: Event, labels: Labels, recorded_at: int | None = None) -> Dr
         recorded_at=recorded_at,
         ttl=None if event.ttl is None else parse_duration(event.ttl),
     )
+
+
+def to_drafts(events: Iterable[Event], labels: Labels) -> list[Draft]:
+    batch = _BatchLabels(labels)
+    return [to_draft(event, batch) for event in events]
+
+
+class _BatchLabels(Labels):
+    """The events of a batch share a few users, agents and threads, which are hashed once."""
+
+    def __init__(self, labels: Labels) -> None:
+        vars(self).update(vars(labels))
+        self._known: dict[tuple[object, ...], str] = {}
+
+    def __call__(self, field: str, *values: object) -> str:
+        parts = (field, *values)
+        if (label := self._known.get(parts)) is None:
+            label = self._known[parts] = self._hasher(self.tenant_name, *parts)
+        return label
 
 
 def to_event(record: Record) -> Event:

@@ -7,7 +7,16 @@ a long poll that holds up its connection, and readers here jump between partitio
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, errors
@@ -42,6 +51,7 @@ T = TypeVar("T")
 
 _LATEST, _EARLIEST = -1, -2
 _FETCH_BYTES = 2**20
+_FEWEST_PACKED = 16
 _KAFKA_DEFAULT_RETENTION_CHECK_MS = 300_000
 
 
@@ -56,6 +66,10 @@ class KafkaLog:
         self._client = AIOKafkaClient(**self._options)
         self._producer: AIOKafkaProducer | None = None
         self._starting_producer = asyncio.Lock()
+        self._asking_ends = asyncio.Lock()
+        self._ends_asked = 0
+        self._ends: tuple[int, Offsets] = (0, {})
+        """The latest answer, and the number of the request that brought it."""
 
     @classmethod
     async def open(cls, settings: KafkaSettings, pace: Pace) -> Self:
@@ -71,25 +85,25 @@ class KafkaLog:
 
     async def append(self, messages: Sequence[Message]) -> list[int]:
         producer = self._producer or await self._patiently(self._start_producer)
-        pending = []
+        pending: list[tuple[Sequence[int], asyncio.Future[Any]]] = []
         try:
             # An idempotent producer retries for ever, so the bound has to be ours. It is renewed
             # with each confirmation: a large batch may take long, but may not stand still.
             async with asyncio.timeout(None) as deadline:
                 loop = asyncio.get_running_loop()
-                for index, ((topic, number), key, value, headers) in enumerate(messages):
-                    if index % 256 == 0:
-                        deadline.reschedule(loop.time() + self._settings.timeout_s)
-                    name = self._settings.topic(topic)
-                    sent = producer.send(name, value, key, number, headers=list(headers))
-                    pending.append(await sent)
-                for confirmation in pending:
+                for places, send in self._sends(producer, messages):
+                    deadline.reschedule(loop.time() + self._settings.timeout_s)
+                    pending.append((places, await send()))
+                offsets = [0] * len(messages)
+                for places, confirmation in pending:
                     if not confirmation.done():
                         deadline.reschedule(loop.time() + self._settings.timeout_s)
                         await asyncio.wait([confirmation])
-                return [confirmation.result().offset for confirmation in pending]
+                    for offset, at in enumerate(places, confirmation.result().offset):
+                        offsets[at] = offset
+                return offsets
         except (errors.KafkaError, TimeoutError) as error:
-            for confirmation in pending:
+            for _, confirmation in pending:
                 confirmation.add_done_callback(lambda done: done.cancelled() or done.exception())
             await self._stop_producer(producer)
             raise UnknownOutcome(
@@ -98,7 +112,18 @@ class KafkaLog:
             ) from error
 
     async def ends(self) -> Offsets:
-        return await self._patiently(lambda: self._offsets(partitions(self, *TOPICS), _LATEST))
+        """Callers share a request, though only one that was sent after they had called."""
+        too_early = self._ends_asked
+
+        async def ask() -> Offsets:
+            async with self._asking_ends:
+                if self._ends[0] <= too_early:
+                    self._ends_asked += 1
+                    offsets = await self._offsets(partitions(self, *TOPICS), _LATEST)
+                    self._ends = self._ends_asked, offsets
+                return self._ends[1]
+
+        return await self._patiently(ask)
 
     async def read(self, partition: Partition, start: int, end: int, prefix: bytes = b"") -> Batch:
         return await self._patiently(lambda: self._fetch(partition, start, end, prefix))
@@ -136,6 +161,30 @@ class KafkaLog:
 
     async def _set_pace(self, pace: Pace) -> None:
         await self._administer(lambda topics: topics.set_pace(pace))
+
+    def _sends(
+        self, producer: AIOKafkaProducer, messages: Sequence[Message]
+    ) -> Iterator[tuple[Sequence[int], Callable[[], Awaitable[Any]]]]:
+        """Each send, with the places of its messages. A few go singly, to share a request with
+        other callers'. Many are packed here, which costs a fraction of a send for each."""
+        by_partition = defaultdict(list)
+        for at, message in enumerate(messages):
+            by_partition[message.partition].append(at)
+        for (topic, number), places in by_partition.items():
+            name = self._settings.topic(topic)
+            done = 0
+            while len(places) - done >= _FEWEST_PACKED:
+                batch = producer.create_batch()
+                for at in range(done, len(places)):
+                    _, key, value, headers = messages[places[at]]
+                    if not batch.append(timestamp=None, key=key, value=value, headers=[*headers]):
+                        break
+                packed = places[done : done + batch.record_count()]
+                done += len(packed)
+                yield packed, partial(producer.send_batch, batch, name, partition=number)
+            for at in places[done:]:
+                _, key, value, headers = messages[at]
+                yield [at], partial(producer.send, name, value, key, number, headers=[*headers])
 
     async def _start_producer(self) -> AIOKafkaProducer:
         async with self._starting_producer:

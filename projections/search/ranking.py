@@ -5,7 +5,8 @@ or apply alike to a document that stands alone, so a fact starts level with the 
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_right, insort
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -27,13 +28,14 @@ _KEYWORDS = 1.0
 _THREAD = 0.25
 _DATE = 4.0
 _OTHER_SPEAKER = -3.0
-_ASSISTANT = -2.0
 _REPEAT = -4.0
+_CROWDING, _MOST_CROWDED = -0.5, 10
 
 _USUAL_SPREAD, _USUAL_DOCUMENTS = 0.1, 5
 """What is assumed of cosines until there are enough of them to tell."""
 _SPARE_CANDIDATES = 500
-_ASKS_THE_ASSISTANT = re.compile(r"\b(you|your|we|our|assistant|agent)\b", re.IGNORECASE)
+_ASKS_THE_ASSISTANT = re.compile(r"\b(you|your|we|our|assistant|agent|remind|remember|bạn)\b|你")
+_POLITENESS = re.compile(r"\b(can|could|would|will|do|thank) you\b")
 _NAME = re.compile(r"\w+")
 
 
@@ -75,20 +77,33 @@ def rank(
     # Rounded, the sum does not depend on the order in which documents happened to be loaded.
     scores = np.add.reduce(list(signals.values())).round(6)
 
-    chosen: list[tuple[float, int, Document, bool]] = []
-    seen = set()
-    for at, document in _best_first(searched, starts, scores, k + _SPARE_CANDIDATES):
-        wording = (document.tier, document.words.tobytes() or document.text)
-        repeats = wording in seen
-        seen.add(wording)
-        chosen.append((float(scores[at]) + _REPEAT * repeats, at, document, repeats))
-        if len(seen) == k:
-            break
-    chosen.sort(key=lambda one: -one[0])
+    candidates = _best_first(searched, starts, scores, k + _SPARE_CANDIDATES)
     return [
-        _hit(document, score, {n: s[at] for n, s in signals.items()} | {"repeat": _REPEAT * again})
-        for score, at, document, again in chosen[:k]
+        _hit(document, score, {name: own[at] for name, own in signals.items()} | penalties)
+        for score, at, document, penalties in _varied(candidates, scores, k)
     ]
+
+
+def _varied(
+    candidates: Iterable[tuple[int, Document]], scores: _Signal, k: int
+) -> list[tuple[float, int, Document, dict[str, float]]]:
+    """The best `k`, once each has paid for the better ones that say the same or share its thread."""
+    chosen: list[tuple[float, int, Document, dict[str, float]]] = []
+    wordings = set()
+    turns: Counter[str] = Counter()
+    for at, document in candidates:
+        if len(chosen) == k and scores[at] <= chosen[-1][0]:
+            break
+        wording = (document.tier, document.words.tobytes() or document.text)
+        repeat = _REPEAT * (wording in wordings)
+        crowding = _CROWDING * min(turns[document.sequence], _MOST_CROWDED)
+        wordings.add(wording)
+        turns[document.sequence] += bool(document.sequence)
+        penalties = {"repeat": repeat, "crowding": crowding}
+        score = float(scores[at]) + repeat + crowding
+        insort(chosen, (score, at, document, penalties), key=lambda one: -one[0])
+        del chosen[k:]
+    return chosen
 
 
 def _column(corpora: Sequence[Corpus], name: str) -> NDArray[Any]:
@@ -122,8 +137,8 @@ def _speakers(corpora: Sequence[Corpus], starts: Numbers, query: str) -> _Signal
         for name, own in corpus.speakers()
     ]
     scores = np.zeros(starts[-1])
-    if not _ASKS_THE_ASSISTANT.search(query):
-        scores += _ASSISTANT * _column(corpora, "by_assistant")
+    if not _ASKS_THE_ASSISTANT.search(_POLITENESS.sub("", query.lower())):
+        scores += _OTHER_SPEAKER * _column(corpora, "by_assistant")
     if named := _named({name for name, _ in turns}, query):
         for name, own in turns:
             scores[own] = 0 if name in named else _OTHER_SPEAKER

@@ -31,8 +31,9 @@ class Stores:
         return await self.embedder.embed_query(text)
 
     def clear_caches(self) -> None:
-        for holder in (self.groups, self.working_sets, self.embedder):
-            holder.cache.clear()
+        self.groups.cache.clear()
+        self.working_sets.clear()
+        self.embedder.cache.clear()
 
     def expire_caches(self) -> None:
         self.groups.cache.expire()

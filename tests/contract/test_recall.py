@@ -71,3 +71,44 @@ def test_filters_combine(memory):
 def test_a_bad_argument_is_refused_by_name(memory, arguments):
     with pytest.raises(InvalidInput, match=next(iter(arguments))):
         memory.recall(**{"query": "parcel"} | arguments)
+
+
+def test_a_remark_at_the_end_of_a_long_message_is_found_by_meaning(memory):
+    report = "The quarterly figures were reconciled with the ledger. " * 60
+    memory.append(
+        [
+            said(report + "\nOur puppy has chewed my shoes again. " * 9, thread="a", id="long"),
+            said("The cupboard needs a new hinge", thread="b"),
+        ]
+    )
+    memory.sync()
+    (hit,) = memory.recall("dog", user="minh", tiers=["episodic"], k=1)
+    assert hit.id == "long"
+    assert hit.signals["meaning"] > 0.5
+
+
+def test_yesterday_is_counted_from_as_of(memory):
+    days = ["2024-03-01", "2024-03-09", "2024-03-10T15:00"]
+    memory.append([said(f"Lunch number {n}", thread=day, time=day) for n, day in enumerate(days)])
+    memory.sync()
+    hits = memory.recall("lunch on 1 March 2024", user="minh", tiers=["episodic"])
+    assert (hits[0].thread, hits[0].signals["date"]) == (days[0], 4)
+    hits = memory.recall("lunch yesterday", user="minh", tiers=["episodic"], as_of="2024-03-10")
+    assert [(hit.thread, hit.signals.get("date")) for hit in hits] == [
+        (days[1], 4),
+        (days[0], None),
+    ]
+
+
+def test_a_bulky_tool_result_yields_to_a_message_and_is_found_by_its_identifier(memory):
+    result = {"tool": "list", "result": [f"refund RF{n} is pending" for n in range(150)]}
+    memory.append(
+        [
+            said("I want a refund for the kettle", id="asked"),
+            {"type": "tool_result", "id": "tool", "user": "minh", "data": result},
+            said("What a sunny day", thread="b"),
+        ]
+    )
+    memory.sync()
+    assert ids(memory.recall("my refund", user="minh", tiers=["episodic"], k=1)) == ["asked"]
+    assert ids(memory.recall("RF77", user="minh", tiers=["episodic"], k=1)) == ["tool"]

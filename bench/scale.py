@@ -1,0 +1,131 @@
+"""Ten times the events, at 1,000 a user; and one user with a great many. The vectors are synthetic."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import psutil
+from huggingface_hub import hf_hub_download
+from onnx import TensorProto, helper, numpy_helper
+
+from bench.data import chatter
+from bench.figures import Row, cost_row, p50_p95_ms, timed
+from bench.rig import Rig, worker
+from mnemolog import Memory
+from mnemolog.projections.search.settings import EmbedderSettings
+
+_PER_USER = 1000
+_USERS_ASKED = 50
+_CHUNK = 2000
+
+
+class _Stage(NamedTuple):
+    first_p95_ms: float
+    later_p95_ms: float
+    worker_mb: float
+    rebuild_s: float
+    view_bytes: int
+
+
+def rows(rig: Rig) -> Iterator[Row]:
+    large = 20_000 if rig.quick else rig.events
+    small = large // 10
+    home = rig.new_home(embedder=_synthetic_embedder(rig))
+    with worker(home) as process:
+        before = _grow(rig, home, process.pid, range(small))
+        after = _grow(rig, home, process.pid, range(small, large))
+    at, then = f"at {large:,} events", f"at {small:,}:"
+    yield cost_row(f"`recall` p95 {at}", after.later_p95_ms, then, before.later_p95_ms, 2)
+    yield cost_row(f"a user's first `recall` p95 {at}", after[0], then, before.first_p95_ms, 2)
+    memory = cost_row(
+        f"worker's peak memory {at}", after.worker_mb, then, before.worker_mb, 1.5, "MB"
+    )
+    yield memory._replace(target="≤ 1.5, under 2 GB", met=memory.met and after.worker_mb < 2000)
+    rebuild = cost_row(f"`rebuild` {at}", after.rebuild_s, then, before.rebuild_s, 11, "s")
+    yield rebuild._replace(target="linear: ≤ 11")
+    prefix = re.findall(r'prefix = "(\w+)"', (home / "mnemolog.toml").read_text())[0]
+    log = _size(rig.servers.kafka.folder, f"data/{prefix}.*/*.log")
+    yield Row(
+        "disk for a 20-word message",
+        f"{log / large:,.0f} B in Kafka, {after.view_bytes / large:,.0f} B in the views",
+    )
+
+
+def one_user_rows(rig: Rig) -> Iterator[Row]:
+    count = 4000 if rig.quick else 100_000
+    home = rig.new_home(embedder=_synthetic_embedder(rig))
+    queries = [one["question"] for one in rig.locomo.questions[:100]]
+    with worker(home), Memory(home) as memory:
+        _fill(rig, memory, range(count), range(1))
+        memory.recall("loads the model")
+        first, *later = (timed(memory.recall, query, user="user-0") for query in queries)
+        grown = []
+        for number, query in enumerate(queries[:10], count):
+            _fill(rig, memory, range(number, number + 1), range(1))
+            grown.append(timed(memory.recall, query, user="user-0"))
+    yield Row(
+        f"`recall` for one user with {count:,} events",
+        "p50 {:.0f} ms, p95 {:.0f} ms".format(*p50_p95_ms(later)),
+        f"the first: {first:.1f} s; after a new event: p50 {p50_p95_ms(grown)[0]:.0f} ms",
+    )
+
+
+def _grow(rig: Rig, home: Path, pid: int, numbers: range) -> _Stage:
+    users = range(numbers.start // _PER_USER, numbers.stop // _PER_USER)
+    with Memory(home) as memory:
+        _fill(rig, memory, numbers, users)
+        worker_mb = _peak_bytes(pid) / 1e6
+        everyone = range(users.stop)
+        asked = [f"user-{n}" for n in everyone[:: max(len(everyone) // _USERS_ASKED, 1)]]
+        memory.recall("loads the model")
+        first = [timed(memory.recall, "what happened first?", user=user) for user in asked]
+        later = [
+            timed(memory.recall, one["question"], user=asked[at % len(asked)])
+            for at, one in enumerate(rig.locomo.questions)
+        ]
+    view_bytes = _size(home, "views/**/*")
+    command = [sys.executable, "-m", "mnemolog", "rebuild", "--home", str(home)]
+    rebuild_s = timed(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+    return _Stage(p50_p95_ms(first)[1], p50_p95_ms(later)[1], worker_mb, rebuild_s, view_bytes)
+
+
+def _fill(rig: Rig, memory: Memory, numbers: range, users: range) -> None:
+    words = [word for event in rig.locomo.events for word in event["text"].split()]
+    for start in range(0, len(numbers), _CHUNK):
+        memory.append(chatter(words, numbers[start : start + _CHUNK], users))
+    memory.sync(timeout=None)
+
+
+def _peak_bytes(pid: int) -> int:
+    """Only Linux keeps the peak. Elsewhere, what it holds now."""
+    if (status := Path(f"/proc/{pid}/status")).exists():
+        return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", status.read_text())[0])
+    return psutil.Process(pid).memory_info().rss
+
+
+def _size(folder: Path, pattern: str) -> int:
+    return sum(path.stat().st_size for path in folder.glob(pattern) if path.is_file())
+
+
+def _synthetic_embedder(rig: Rig) -> dict[str, str]:
+    """A model that looks up a random vector for each token, which costs next to nothing."""
+    folder = rig.scratch / "synthetic"
+    folder.mkdir(exist_ok=True)
+    shutil.copy(hf_hub_download(EmbedderSettings().model, "tokenizer.json"), folder)
+    table = np.random.default_rng(0).standard_normal((30_522, 384), np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["vectors"])],
+        "synthetic",
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, None])],
+        [helper.make_tensor_value_info("vectors", TensorProto.FLOAT, [1, None, 384])],
+        [numpy_helper.from_array(table, "table")],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, folder / "model.onnx")
+    return {"model": str(folder), "file": "model.onnx"}

@@ -1,0 +1,62 @@
+"""What a long-lived reader holds must be what a fresh one would load."""
+
+import asyncio
+
+import pytest
+
+from mnemolog.projections.store import working_sets
+from mnemolog.streams.log import EPISODES, HEARTBEAT, Message, batches, partitions
+from tests.support.events import ids, said
+from tests.support.sites import on_home
+
+
+def test_a_reader_that_follows_along_agrees_with_a_fresh_one_and_a_rebuild(site, monkeypatch):
+    monkeypatch.setattr(working_sets, "_TAIL_ROWS", 4)
+    reader = site.open()
+
+    def answers(memory):
+        return [
+            memory.recall("parcel 7", user=u, tiers=["episodic"], k=50) for u in ("a", "b", "c")
+        ]
+
+    for number in range(30):  # enough commits for the shard to be compacted on the way
+        user = "abc"[number % 3]
+        reader.sync(reader.append(said(f"parcel {number}", user, "t", id=str(number))).position)
+        assert str(number) in ids(reader.recall("parcel", user=user, k=50))
+        if number % 7 == 0:
+            answers(reader)
+        if number == 20:
+            reader.forget(user="a", id="3")
+    live = answers(reader)
+    assert [len(hits) for hits in live] == [9, 10, 10]
+    assert answers(site.open()) == live
+    reader.rebuild()
+    assert answers(reader) == live
+
+
+def test_an_agents_events_are_bounded_to_the_newest_and_a_users_are_not(memory, monkeypatch):
+    shards = on_home(memory, lambda home: asyncio.sleep(0, partitions(home.gate.log, EPISODES)))
+    monkeypatch.setattr(working_sets, "_FLEET_ROWS", 3 * len(shards))
+    for numbers, newest in ((range(5), "234"), (range(5, 7), "456")):
+        memory.append([said(f"parcel {n}", id=str(n), agent="bot") for n in numbers])
+        memory.sync()
+        assert sorted(ids(memory.recall("parcel", agent="bot"))) == list(newest)
+    assert len(memory.recall("parcel", agent="bot", user="minh")) == 7
+
+
+@pytest.mark.parametrize("count", [15, 16, 700])
+def test_concurrent_appends_learn_their_own_offsets_and_see_them_in_the_ends(memory, count):
+    async def append_and_look(home, number):
+        log = home.gate.log
+        partition = partitions(log, EPISODES)[0]
+        values = [f"{number}-{n}".encode() * 200 for n in range(count)]
+        offsets = await log.append([Message(partition, HEARTBEAT, value) for value in values])
+        assert (await log.ends())[partition] > max(offsets)
+        stored = {
+            entry.offset: entry.value
+            async for batch in batches(log, partition, min(offsets), max(offsets) + 1)
+            for entry in batch.entries
+        }
+        assert [stored[offset] for offset in offsets] == values
+
+    on_home(memory, lambda home: asyncio.gather(*(append_and_look(home, n) for n in range(4))))
