@@ -1,20 +1,33 @@
-"""Facts."""
+"""Facts, their past, and the graph that they form."""
 
 from typing import Annotated
 
 from pydantic import Field
 
-from mnemolog.calls.call import Calls, call
+from mnemolog.calls.call import call
+from mnemolog.calls.procedures import ProcedureCalls
+from mnemolog.projections.pages.library import Page
+from mnemolog.projections.procedural.procedures import Procedure
+from mnemolog.projections.procedural.rules import Rule
 from mnemolog.projections.record_sets import RecordSet
-from mnemolog.projections.semantic import facts
-from mnemolog.projections.semantic.facts import Fact
+from mnemolog.projections.semantic import extraction, statements
+from mnemolog.projections.semantic.extraction import Parked
+from mnemolog.projections.semantic.facts import Fact, to_fact
+from mnemolog.projections.semantic.graph import Entity, Graph, node_of
+from mnemolog.projections.semantic.statements import ASSERTION, DECISION, Claim, Dates, Triple
+from mnemolog.projections.semantic.timeline import Interval, start_of, timeline
+from mnemolog.projections.store.scans import scan
+from mnemolog.projections.store.where import Where
+from mnemolog.streams import times
 from mnemolog.streams.errors import InvalidInput, NotFound
-from mnemolog.streams.log import MEMORIES
-from mnemolog.streams.times import When, to_instant
+from mnemolog.streams.log import EPISODES, MEMORIES, partitions
+from mnemolog.streams.times import Duration, When, parse_duration, to_instant
 from mnemolog.streams.values import Name
 
+_Words = Annotated[str, Field(pattern=r"\S", max_length=1024)]
 
-class FactCalls(Calls):
+
+class FactCalls(ProcedureCalls):
     @call("write")
     async def remember(
         self,
@@ -24,49 +37,206 @@ class FactCalls(Calls):
         shared: bool = False,
         key: Name | None = None,
         valid_from: When | None = None,
+        valid_to: When | None = None,
+        ttl: Duration | None = None,
     ) -> Fact:
         """State a fact of a user's, or a shared one. A later fact with its key supersedes it."""
-        if (user is None) != shared:
-            raise InvalidInput("remember needs either user= or shared=True")
-        since = None if valid_from is None else to_instant(valid_from)
-        draft = facts.assertion(self._labels, text, user, key, since)
-        await self._home.write([draft])
-        records = await (await self._home.look()).group(MEMORIES, draft.group)
-        for interval in records.folded(facts.intervals):
-            if any(record.identity == draft.identity for record in interval.assertions):
-                return interval.fact()
-        raise NotFound("the fact was erased as soon as it was stored")
+        claim = Claim(text=text, key=key, dates=_dates(valid_from, valid_to))
+        return await self._state(claim, user, shared, ttl)
+
+    @call("write")
+    async def relate(
+        self,
+        subject: _Words,
+        relation: _Words,
+        object: _Words,
+        *,
+        user: Name | None = None,
+        shared: bool = False,
+        subject_type: _Words | None = None,
+        object_type: _Words | None = None,
+        key: Name | None = None,
+        valid_from: When | None = None,
+        valid_to: When | None = None,
+        ttl: Duration | None = None,
+    ) -> Fact:
+        """State a fact as a relation between two entities. "same as" makes them one entity."""
+        claim = Claim(
+            text=f"{subject} {relation} {object}",
+            key=key,
+            triples=(Triple(subject, relation, object, subject_type, object_type),),
+            dates=_dates(valid_from, valid_to),
+        )
+        return await self._state(claim, user, shared, ttl)
 
     @call("write")
     async def retract(self, id: Name, *, user: Name | None = None) -> None:
         """Say that a fact was never true. What it had closed reopens."""
-        fact = next(fact for fact in await self.history(id, user=user) if fact.id == id)
-        if fact.user != user:
+        records = await self._holding(id, user)
+        if records is None:
+            raise NotFound("no fact has that id")
+        if user is not None and records.records[0].owner != self._labels.owner(user):
             raise NotFound("that fact is shared; retract it without a user")
-        await self._home.write([facts.retraction(self._labels, fact)])
+        intervals = records.folded(timeline).intervals
+        if (wrong := _interval(intervals, id)) is None:
+            return  # it is withdrawn already
+        value = wrong.first.body["id"]
+        # The same value may have been true at other times, and those stay.
+        others = [
+            start_of(record)
+            for interval in intervals
+            if interval is not wrong and interval.first.body["id"] == value
+            for record in interval.assertions
+        ]
+        start = start_of(wrong.first)
+        after = max((at for at in others if at < start), default=None)
+        before = min((at for at in others if at > start), default=None)
+        await self._home.write([statements.retraction(wrong.assertions, after, before)])
 
     @call("read")
     async def facts(
-        self, *, user: Name | None = None, as_of: When | None = None, known_at: When | None = None
+        self,
+        *,
+        user: Name | None = None,
+        as_of: When | None = None,
+        known_at: When | None = None,
+        past: bool = False,
     ) -> list[Fact]:
-        """A user's facts and the shared ones: as they were `as_of`, by what was `known_at`."""
-        reader = await self._home.look()
-        instant = to_instant(moment) if (moment := as_of or known_at) else reader.now
-        found = []
-        for owner in dict.fromkeys((user, None)):
-            records = await reader.group(MEMORIES, self._labels.owner(owner))
-            if known_at is not None:
-                records = RecordSet([r for r in records if r.recorded_at <= to_instant(known_at)])
-            found += [i.fact() for i in records.folded(facts.intervals) if i.holds_at(instant)]
-        return found
+        """A user's facts and the shared ones: as they were `as_of`, by what was `known_at`.
+
+        With `past`, those that had ended by then as well.
+        """
+        owners, instant = await self._known(user, as_of, known_at)
+        intervals = (i for records in owners for i in records.folded(timeline).intervals)
+        return [to_fact(i) for i in intervals if i.holds_at(instant) or (past and i.end <= instant)]
 
     @call("read")
-    async def history(self, id: Name, *, user: Name | None = None) -> list[Fact]:
-        """Every value that a fact's key has had, oldest first."""
+    async def history(
+        self, id: Name, *, user: Name | None = None
+    ) -> list[Fact | Rule | Page | Procedure]:
+        """Every value that a fact has had, or every revision of a rule, page or procedure.
+
+        Oldest first. With no user, the id may be any user's.
+        """
+        records = await self._holding(id, user)
+        if records is None:
+            if revisions := await self._other_history(id, user):
+                return [*revisions]
+            raise NotFound("no fact, rule, page or procedure has that id")
+        lines = {
+            record.body["line"]
+            for record in records.of_kind(ASSERTION)
+            if id in (record.body["id"], record.identity)
+        }
+        intervals = records.folded(timeline).intervals
+        return [to_fact(i) for i in intervals if i.first.body["line"] in lines]
+
+    @call("read")
+    async def entities(
+        self, *, user: Name | None = None, as_of: When | None = None
+    ) -> list[Entity]:
+        """The people, places and things that a user's facts and the shared ones relate."""
+        return list((await self._graph(user, as_of)).entities())
+
+    @call("read")
+    async def related(
+        self,
+        entity: _Words,
+        *,
+        user: Name | None = None,
+        hops: Annotated[int, Field(ge=1, le=6)] = 1,
+        as_of: When | None = None,
+    ) -> list[Fact]:
+        """The facts within `hops` of an entity, under any of its names, nearest first."""
+        return list(map(to_fact, (await self._graph(user, as_of)).around([node_of(entity)], hops)))
+
+    @call("admin")
+    async def parked(self, *, user: Name | None = None) -> list[Parked]:
+        """The messages for which the model gave no usable answer. `rederive` tries them again."""
+        return sorted((await self._parked(user)).values(), key=lambda message: message.time)
+
+    @call("admin")
+    async def rederive(self, *, user: Name | None = None, parked: bool = False) -> int:
+        """Draw facts afresh from the kept messages, or only the parked ones, with today's decider.
+
+        Returns how many messages were read. After a `sync`, their new facts have replaced the old.
+        """
+        home, labels = self._home, self._labels
+        if not home.settings.facts.extract:
+            raise InvalidInput("extraction is turned off under [facts]")
+        where = extraction.MESSAGES & Where.of("marks", labels.tenant)
+        if user is not None:
+            where &= Where.of("owner", labels.owner(user))
+        if parked:
+            where &= Where.of("identity", await self._parked(user))
+        run, count, ends = times.now(), 0, (await home.look()).ends
+        log, views = home.gate.log, home.gate.stores.views
+        for partition in partitions(log, EPISODES):
+            async for chunk in scan(log, views, partition, where, 0, ends[partition]):
+                events = (await home.look()).visible(chunk.records)
+                count += await extraction.read_again(home, events, run)
+        return count
+
+    async def _state(self, claim: Claim, user: str | None, shared: bool, ttl: str | None) -> Fact:
+        if (user is None) != shared:
+            raise InvalidInput("a fact needs either user= or shared=True")
+        lifetime = None if ttl is None else parse_duration(ttl)
+        draft = statements.stated(self._labels, claim, user, lifetime)
+        await self._home.write([draft])
+        records = await (await self._home.look()).group(MEMORIES, draft.group)
+        if interval := _interval(records.folded(timeline).intervals, draft.identity):
+            return to_fact(interval)
+        raise NotFound("the fact was removed as soon as it was stored")
+
+    async def _known(
+        self, user: str | None, as_of: When | None, known_at: When | None
+    ) -> tuple[list[RecordSet], int]:
         reader = await self._home.look()
-        for owner in dict.fromkeys((user, None)):
-            records = await reader.group(MEMORIES, self._labels.owner(owner))
-            known = [interval.fact() for interval in records.folded(facts.intervals)]
-            if asked := next((fact for fact in known if fact.id == id), None):
-                return [f for f in known if f.id == id or (asked.key and f.key == asked.key)]
-        raise NotFound("no fact has that id")
+        owners = dict.fromkeys(map(self._labels.owner, (user, None)))
+        groups = [await reader.group(MEMORIES, owner) for owner in owners]
+        if known_at is not None:
+            cutoff = to_instant(known_at)
+            groups = [RecordSet([r for r in group if r.recorded_at <= cutoff]) for group in groups]
+        return groups, to_instant(moment) if (moment := as_of or known_at) else reader.now
+
+    async def _graph(self, user: str | None, as_of: When | None) -> Graph:
+        owners, instant = await self._known(user, as_of, None)
+        return Graph(owners, lambda interval: interval.holds_at(instant))
+
+    async def _holding(self, id: str, user: str | None) -> RecordSet | None:
+        """The records of whoever owns the fact with this id. A fact's id is never another's."""
+        reader, labels = await self._home.look(), self._labels
+        where = Where.of("marks", labels("id", id)) & Where.of("kind", ASSERTION)
+        if user is not None:
+            where &= Where.of("group", map(labels.owner, (user, None)))
+        for record in await reader.find(MEMORIES, where):
+            if id in (record.body["id"], record.identity):  # and not the id of its source
+                return await reader.group(MEMORIES, record.group)
+        return None
+
+    async def _parked(self, user: str | None) -> dict[str, Parked]:
+        reader, labels = await self._home.look(), self._labels
+        where = Where.of("marks", labels.tenant) & Where.of("kind", DECISION)
+        if user is not None:
+            where &= Where.of("group", labels.owner(user))
+        found: dict[str, Parked] = {}
+        for group in {record.group for record in await reader.find(MEMORIES, where)}:
+            found |= extraction.parked(await reader.group(MEMORIES, group))
+        return found
+
+
+def _interval(intervals: list[Interval], id: str) -> Interval | None:
+    """A late statement can change a fact's id, so the id of any of its assertions finds it too."""
+    for interval in intervals:
+        if id == interval.id or any(id == record.identity for record in interval.assertions):
+            return interval
+    return None
+
+
+def _dates(valid_from: When | None, valid_to: When | None) -> Dates:
+    start, end = (None if when is None else to_instant(when) for when in (valid_from, valid_to))
+    if end is not None and end <= (times.now() if start is None else start):
+        raise InvalidInput(
+            "valid_to must be later than valid_from, which is now unless it is given"
+        )
+    return Dates(valid_from=start, valid_to=end)

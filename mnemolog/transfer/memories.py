@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from mnemolog.projections.items import items
 from mnemolog.projections.pages import revision
-from mnemolog.projections.semantic import facts
+from mnemolog.projections.semantic import statements
+from mnemolog.projections.semantic.statements import Claim, Dates, Triple
 from mnemolog.projections.thread import state
 from mnemolog.streams.errors import InvalidInput, explain
 from mnemolog.streams.labels import Labels
@@ -28,13 +29,16 @@ class _Stated(BaseModel):
     key: Name | None = None
     name: Name | None = None
     valid_from: int | None = None
+    valid_to: int | None = None
+    triples: tuple[Triple, ...] = ()
 
 
 def imported_fact(labels: Labels, text: object, time: datetime | None, **whose: object) -> Draft:
     """One without a date counts as older than any erasure."""
     stated = _checked({"text": text, **whose})
     since = None if time is None else to_instant(time)
-    draft = facts.assertion(labels, stated.text, stated.user, None, since)
+    claim = Claim(text=stated.text, dates=Dates(valid_from=since))
+    draft = statements.stated(labels, claim, stated.user)
     id = draft.origins[0].ref
     origin = labels.origin(
         id, id=id, user=stated.user, agent=stated.agent, thread=stated.thread, time=since or 0
@@ -49,9 +53,11 @@ def restated(labels: Labels, line: Fields) -> Draft | None:
     if line.get("in_force") is not True or line.get("derived"):
         return None
     recorded_at = min(to_instant(line["recorded_at"]), now())
-    if kind == facts.ASSERTION:
+    if kind == statements.ASSERTION:
         stated = _checked(content)
-        draft = facts.assertion(labels, stated.text, stated.user, stated.key, stated.valid_from)
+        dates = Dates(valid_from=stated.valid_from, valid_to=stated.valid_to)
+        claim = Claim(text=stated.text, key=stated.key, triples=stated.triples, dates=dates)
+        draft = statements.stated(labels, claim, stated.user, identity=str(line["version"]))
     elif kind == revision.PAGE:
         draft = _page(labels, _checked(content))
     elif kind == items.ITEM:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from mnemolog.home import Home
 from mnemolog.projections import episodic, revisions
 from mnemolog.projections.record_sets import RecordSet
-from mnemolog.projections.semantic import facts
+from mnemolog.projections.semantic.statements import ASSERTION
+from mnemolog.projections.semantic.timeline import timeline
 from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import projection_of
 from mnemolog.retention.fences import Fence, Fences
@@ -77,8 +78,8 @@ async def _line(
 
 def _in_force(records: RecordSet) -> set[str]:
     """Neither replaced nor retracted. A fact that has ended is still true of its time."""
-    keys = {r.key for r in records if not r.slot and r.kind != facts.ASSERTION}
+    keys = {r.key for r in records if not r.slot and r.kind != ASSERTION}
     keys |= {record.key for record in revisions.current(records).values()}
     return keys | {
-        r.key for interval in records.folded(facts.intervals) for r in interval.assertions
+        r.key for interval in records.folded(timeline).intervals for r in interval.assertions
     }

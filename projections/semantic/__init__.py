@@ -1,5 +1,29 @@
 """The semantic tier: what is true, and when it was."""
 
-from mnemolog.projections.semantic.facts import FACTS
+from mnemolog.projections.projection import Projection
+from mnemolog.projections.semantic import lifetimes, search
+from mnemolog.projections.semantic.consolidation import CONSOLIDATION
+from mnemolog.projections.semantic.extraction import EXTRACTION
+from mnemolog.projections.semantic.statements import (
+    CANDIDATE,
+    DECISION,
+    READING,
+    RETRACTION,
+    STATEMENTS,
+)
+from mnemolog.projections.semantic.summaries import SUMMARIES
+from mnemolog.streams.log import MEMORIES
 
-PROJECTIONS = (FACTS,)
+FACTS = Projection(
+    kinds=(*STATEMENTS, RETRACTION, CANDIDATE, DECISION, READING),
+    topic=MEMORIES,
+    tier="semantic",
+    passages=search.passages,
+    search=search.search,
+    superseded=lifetimes.superseded,
+    spent=lifetimes.spent,
+    on_expiry=lifetimes.on_expiry,
+    derivers=(EXTRACTION, CONSOLIDATION),
+)
+
+PROJECTIONS = (FACTS, SUMMARIES)

@@ -1,0 +1,141 @@
+"""The model's first step: drawing candidate facts from the newest exchange of a thread."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+
+from pydantic import BaseModel, Field
+
+from mnemolog.projections.episodic import to_event
+from mnemolog.projections.models.client import LanguageModel, MalformedAnswer
+from mnemolog.projections.projection import Workbench
+from mnemolog.projections.search.terms import terms
+from mnemolog.projections.semantic.graph import SAME_AS
+from mnemolog.projections.semantic.rules.dates import dated
+from mnemolog.projections.semantic.settings import Category
+from mnemolog.projections.semantic.statements import (
+    CANDIDATE,
+    DECISION,
+    PARKED,
+    Claim,
+    Dates,
+    Source,
+    Triple,
+    derived,
+)
+from mnemolog.projections.semantic.summaries import as_data, readable_messages, summary_record
+from mnemolog.streams.log import EPISODES, THREADS
+from mnemolog.streams.records import Draft, Record
+
+_RECENT_MESSAGES = 10
+_MAX_FACTS = 30
+_COMMON_TERMS = frozenset(
+    terms("a an and are as at be by for from has have he her his in is it of on or s she that the "
+          "their they to user was were with")
+)  # fmt: skip
+_INSTRUCTIONS = f"""\
+Find the lasting facts that the speaker of `message` states or confirms in it: who they are, how \
+to address them, home, work, family, likes, dislikes, diet, health, standing instructions, and \
+the people and organisations in their life. That something has stopped being true is a fact too.
+Questions, wishes, plans, jokes, quotations and what only the assistant said are not facts. \
+`recent` and `summary` only help you to understand the message; take no fact from them alone.
+Write each fact as one short sentence that stands by itself, in the message's language. Give \
+`since` only if the message says when it began, reckoning from `date`. In `uses` list the numbers \
+of the recent messages that it depends on. In `relations` call the speaker by `speaker`, and join \
+two names of one thing with "{SAME_AS}". If there is nothing to keep, give no facts."""
+
+
+class Relation(BaseModel):
+    subject: str = Field(min_length=1)
+    subject_type: str = Field(description="person, organisation, place, thing, ...")
+    relation: str = Field(min_length=1)
+    object: str = Field(min_length=1)
+    object_type: str
+
+
+class Candidate(BaseModel):
+    text: str = Field(min_length=1)
+    category: Category = "other"
+    since: date | None = None
+    uses: list[int] = []
+    relations: list[Relation] = []
+
+
+class Candidates(BaseModel):
+    facts: list[Candidate]
+
+
+async def read(bench: Workbench, model: LanguageModel, source: Source) -> list[Draft]:
+    """The candidates in a message, or the record that parks it."""
+    event, reader = source.event, await bench.look()
+    messages = readable_messages(await reader.group(EPISODES, event.group), event.owner)
+    if all(message.identity != event.identity for message in messages):
+        return []  # erased while it waited for its turn
+    earlier = [message for message in messages if message.offset < event.offset]
+    recent = earlier[-_RECENT_MESSAGES:] if event.origin.thread else []
+    summary = summary_record(await reader.group(THREADS, event.group), event.owner)
+    if summary and summary.body["through"] >= event.offset:
+        summary = None
+    said_at = to_event(event).time
+    assert said_at is not None
+    data = {
+        "summary": summary and summary.body["text"],
+        "recent": [{"number": at, **as_data(message)} for at, message in enumerate(recent, 1)],
+        "speaker": source.speaker or source.user,
+        "date": f"{said_at:%A} {said_at.date()}",
+        "message": as_data(event)["text"],
+    }
+    try:
+        answer = await model.ask(_INSTRUCTIONS, data, Candidates)
+    except MalformedAnswer as error:
+        return [source.draft(DECISION, None, parking(event.body["id"], source.user, error))]
+    return [
+        derived(
+            source,
+            _claim(found, said_at),
+            place,
+            CANDIDATE,
+            _drawn_on(found, source, recent, summary),
+        )
+        for place, found in enumerate(answer.facts[:_MAX_FACTS])
+        if found.category not in bench.settings.facts.skip and found.text.strip()
+    ]
+
+
+def parking(event_id: str, user: str, reason: object) -> dict[str, str]:
+    return {"action": PARKED, "event": event_id, "user": user, "reason": str(reason)}
+
+
+def _claim(found: Candidate, said_at: datetime) -> Claim:
+    dates = Dates()
+    if found.since and date(1900, 1, 1) <= found.since <= said_at.date():
+        day = datetime.combine(found.since, time(), said_at.tzinfo)
+        dates = dated(day, "days", said_at)
+    return Claim(
+        text=found.text.strip(),
+        replaces=False,
+        category=found.category,
+        triples=tuple(Triple(**relation.model_dump()) for relation in found.relations),
+        dates=dates,
+    )
+
+
+def _drawn_on(
+    found: Candidate, source: Source, recent: Sequence[Record], summary: Record | None
+) -> list[Record]:
+    """What else the fact rests on, and must be erased with.
+
+    The model's own list is not trusted to be whole: a word that the message lacks counts as
+    coming from every recent message that has it, or else from the summary.
+    """
+    names = (f"{r.subject} {r.object}" for r in found.relations)
+    own = f"{source.event.body['text']} {source.speaker or source.user}"
+    foreign = set(terms(" ".join((found.text, *names)))) - set(terms(own)) - _COMMON_TERMS
+    used, explained = [], set()
+    for number, message in enumerate(recent, 1):
+        shared = foreign.intersection(terms(" ".join(as_data(message).values())))
+        if shared or number in found.uses:
+            used.append(message)
+            explained |= shared
+    if summary and not (foreign - explained).isdisjoint(terms(summary.body["text"])):
+        used.append(summary)
+    return used

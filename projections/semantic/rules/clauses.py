@@ -1,0 +1,148 @@
+"""Cuts a message into clauses, and keeps those that its writer asserts.
+
+People run clauses together without punctuation, so a clause may begin at any "I". But so may
+"she thinks I live in Rome". Such a clause counts only if what came before it was understood.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mnemolog.projections.semantic.rules.dates import date_phrase
+from mnemolog.projections.semantic.rules.knowledge import Language
+
+_MAX_CLAUSE_CHARACTERS = 300
+_JOINT_CHARACTERS = 24
+_CODE_OR_CITATION = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^ ?>[^\n]*", re.DOTALL | re.MULTILINE)
+_QUOTATION = re.compile(
+    r"""["“«][^"“”«»]*(?:["”»]|\Z)|(?<!\w)'(?!(?:m|s|ve|d|ll|re|t)\b)\w[^\n]{0,400}?'(?!\w)"""
+)
+_SPACES = re.compile(r"[^\S\n]+")
+_EDGES = re.compile(r"^[^\w\"“]+|(?:[^\w\"”)+#]|[:;]-?\))+$")
+_LEFT_OUT = "\ufffc"
+
+
+class Clause(NamedTuple):
+    text: str
+    lead: str
+    """The words that opened it, such as "Last year" or "these days"."""
+
+
+class _Piece(NamedTuple):
+    joint: str
+    text: str
+    elided: bool = False
+
+
+def tidy(text: str) -> str:
+    text = unicodedata.normalize("NFC", text).replace("’", "'").replace("‘", "'")
+    return _CODE_OR_CITATION.sub("\n", _SPACES.sub(" ", text))
+
+
+def asserted(language: Language, text: str, is_known: Callable[[str], bool]) -> Iterator[Clause]:
+    """`is_known` says whether a rule matches a clause."""
+    patterns = language.clauses
+    if patterns["disowned"].search(text):
+        return
+    # A quoted title may be part of a fact. Quoted speech is somebody else's.
+    text = _QUOTATION.sub(
+        lambda quote: f" {_LEFT_OUT} x " if _is_speech(language, quote[0]) else quote[0], text
+    )
+    for sentence, asks in _sentences(language, text):
+        pieces = list(_pieces(language, sentence))
+        if pieces and patterns["tags"].fullmatch(pieces[-1].text):
+            del pieces[-2:]
+        elif asks:
+            del pieces[-1:]
+        before, lead, subject = "", "", ""
+        understood, doubted = True, False
+        for joint, words, elided in pieces:
+            if ":" in joint and not understood:
+                return  # what follows is pasted or quoted
+            if patterns["contrast"].search(joint):
+                doubted = False
+            if _is_filler(language, words):
+                lead = f"{lead} {words}"
+                understood = understood or bool(joint)
+                if not elided and (own := patterns["subject"].match(words)):
+                    subject = own[0]
+                continue
+            continues_question = patterns["questions"].search(before) and "," not in joint
+            stands = not doubted and not continues_question and (understood or bool(joint))
+            if elided:
+                stands, words = stands and understood and bool(subject), f"{subject} {words}"
+            understood = stands and len(words) <= _MAX_CLAUSE_CHARACTERS and is_known(words)
+            if not understood and patterns["framings"].search(words):
+                return
+            if patterns["conditions"].search(words):
+                break
+            if understood and not patterns["questions"].search(words):
+                yield Clause(words, lead)
+            doubted = doubted or (not understood and bool(patterns["doubts"].search(words)))
+            own = patterns["subject"].match(words)
+            before, lead, subject = words, "", own[0] if own else ""
+        if patterns["framings"].search(sentence) and not understood:
+            return
+        if sentence.rstrip().endswith(":") and not understood:
+            return
+
+
+def _is_speech(language: Language, quotation: str) -> bool:
+    return bool(language.mentions.search(quotation))
+
+
+def _is_filler(language: Language, words: str) -> bool:
+    if len(words) > 80:
+        return False
+    if language.clauses["subject"].match(words) and any(
+        pattern.match(words) for rule in language.rules for pattern in rule.say
+    ):
+        return False
+    if phrase := date_phrase(language, words):
+        words = words.replace(phrase[0], "")
+    return bool(language.filler.fullmatch(words))
+
+
+def _sentences(language: Language, text: str) -> Iterator[tuple[str, bool]]:
+    start = 0
+    for mark in language.sentence_end.finditer(text):
+        if mark["end"]:
+            yield text[start : mark.start()], "?" in mark["end"]
+            start = mark.end()
+    yield text[start:], False
+
+
+def _pieces(language: Language, sentence: str) -> Iterator[_Piece]:
+    start, joint, elided = 0, "", False
+    for cut in language.cuts.finditer(sentence):
+        at = cut.start()
+        if at < start:
+            continue
+        gap = language.joint.search(sentence, max(start, at - _JOINT_CHARACTERS), at)
+        assert gap is not None
+        words, between = sentence[start : gap.start()], gap[0].strip()
+        if not words.strip():  # nothing but a joint since the last cut
+            joint, elided = f"{joint} {between}".strip(), bool(cut["elided"] and joint)
+        elif cut["aside"] or _divides(language, cut, words, between):
+            yield _Piece(joint, _EDGES.sub("", words), elided)
+            joint, elided = between, bool(cut["elided"])
+        else:
+            continue
+        start = at
+        if cut["aside"]:
+            start, joint = cut.end(), f"{joint} {cut[0]}".strip()
+    if rest := _EDGES.sub("", sentence[start:]):
+        yield _Piece(joint, rest, elided)
+
+
+def _divides(language: Language, cut: re.Match[str], before: str, joint: str) -> bool:
+    if cut["elided"]:
+        is_adverb = " " not in before and language.clauses["subject"].match(
+            f"{before} "
+        )  # "I also"
+        return bool(joint) and not (is_adverb or language.clauses["infinitive"].search(before))
+    if joint:
+        return True
+    is_bound = language.bound.search(f"{before[-_JOINT_CHARACTERS:]} ")
+    return bool(cut["start"]) and (not is_bound or _is_filler(language, before))

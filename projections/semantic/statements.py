@@ -1,0 +1,208 @@
+"""What the log holds about facts: dated statements, and records that withdraw them.
+
+Statements that can contradict each other share a *line*. Nothing here says when a fact ended;
+the timeline works that out.
+"""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from mnemolog.projections.search.terms import fold
+from mnemolog.streams.labels import Labels, Origin, random_label
+from mnemolog.streams.records import Draft, Record
+
+ASSERTION = "assertion"
+ENDING = "ending"
+"""Says that a fact has stopped being true, and puts nothing in its place."""
+CLOSURE = "closure"
+"""What is left of an expired assertion or ending: its place in the line, without text."""
+RETRACTION = "retraction"
+CANDIDATE = "candidate"
+"""A model's claim that has yet to be compared with the owner's facts."""
+DECISION = "decision"
+READING = "reading"
+"""Says that a message was read again, so that what earlier runs drew from it is withdrawn."""
+
+STATEMENTS = (ASSERTION, ENDING, CLOSURE)
+PARKED = "parked"
+
+
+@dataclass(frozen=True, slots=True)
+class Triple:
+    """A labelled relation between two typed entities."""
+
+    subject: str
+    relation: str
+    object: str
+    subject_type: str | None = None
+    object_type: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Dates:
+    """When a claim says that it was true. With no `valid_from`, from when it was made."""
+
+    valid_from: int | None = None
+    valid_to: int | None = None
+    latest: int | None = None
+    """For a vague date such as "last year": it began before this."""
+    current: bool = False
+    """Whether it was also said to hold at the time of speaking."""
+    zone: int = 0
+    """The speaker's offset from UTC, in seconds."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Claim:
+    """One thing that a caller or a decider holds to be so."""
+
+    text: str
+    key: str | None = None
+    value: str | None = None
+    """Claims with one key and value are one fact. By default, the wording."""
+    facet: str = ""
+    """Of a key's values, those in different facets can hold together: a city and a country."""
+    replaces: bool = True
+    """Whether it closes the values in the other facets too."""
+    ends: bool = False
+    parts: tuple[str, ...] = ()
+    """Other values whose ending ends this one too."""
+    category: str | None = None
+    triples: tuple[Triple, ...] = ()
+    dates: Dates = Dates()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A user's message, as one decider reads it."""
+
+    event: Record
+    labels: Labels
+    decider: str
+    run: int = 0
+    """When the re-derivation that reads it began, or 0 for the first reading."""
+
+    @property
+    def user(self) -> str:
+        return str(self.event.body["user"])
+
+    @property
+    def speaker(self) -> str | None:
+        """Its speaker's name, unless that is just the user's."""
+        name = (self.event.body.get("name") or "").strip()
+        return None if fold(name) in ("", "user", fold(self.user)) else name
+
+    def draft(self, kind: str, place: object, body: Mapping[str, Any]) -> Draft:
+        """A record that rests on the message. Reading it twice gives the same identity."""
+        event = self.event
+        return Draft(
+            kind=kind,
+            group=event.owner,
+            owner=event.owner,
+            identity=self.labels(kind, event.identity, self.run, place),
+            origins=event.origins,
+            time=event.time,
+            # We knew it once we were told, however long the decider took.
+            recorded_at=None if self.run else event.recorded_at,
+            body={"source": event.identity, "run": self.run, "decider": self.decider, **body},
+        )
+
+
+def stated(
+    labels: Labels, claim: Claim, user: str | None, ttl: int | None = None, identity: str = ""
+) -> Draft:
+    """A caller's own assertion."""
+    owner, identity = labels.owner(user), identity or random_label()
+    body = _body(labels, claim, user, None)
+    origins = (fact_origin(labels, body["id"], identity, user),)
+    return Draft(
+        kind=ASSERTION,
+        group=owner,
+        owner=owner,
+        identity=identity,
+        origins=origins,
+        body=body,
+        ttl=ttl,
+    )
+
+
+def derived(
+    source: Source, claim: Claim, place: int, kind: str = ASSERTION, context: Sequence[Record] = ()
+) -> Draft:
+    """The claim at this place in a message. `context` is whatever else its words came from."""
+    event, labels = source.event, source.labels
+    body = _body(labels, claim, source.user, source.speaker)
+    if source.speaker:
+        body["text"] = f"{source.speaker}: {claim.text}"
+    body["order"] = [event.recorded_at, event.offset, place]
+    if claim.ends:
+        return source.draft(ENDING, place, ending(body, body))
+    body["sources"] = [r.body["id"] for r in (event, *context) if r.kind == event.kind]
+    if kind == CANDIDATE:
+        body["tenant"] = labels.tenant_name
+    draft = source.draft(kind, place, body)
+    own = fact_origin(labels, body["id"], draft.identity, source.user, event.origin.since)
+    others = (origin for record in context for origin in record.origins)
+    return replace(draft, origins=tuple(dict.fromkeys((own, *event.origins, *others))))
+
+
+def ending(claim: Mapping[str, Any], ended: Mapping[str, Any]) -> dict[str, Any]:
+    """The body that ends one fact, at the time of a claim."""
+    when = {name: claim[name] for name in ("order", *Dates.__slots__) if name in claim}
+    return when | {"line": ended["line"], "ends": ended["id"]}
+
+
+def fact_origin(
+    labels: Labels, id: str, identity: str, user: str | None, since: int | None = None
+) -> Origin:
+    """Every assertion of a fact has one ref, so that forgetting the fact's id takes them all."""
+    origin = labels.origin(id, id=id, user=user, time=since)
+    return origin._replace(others=(*origin.others, labels("id", identity)))
+
+
+def retraction(assertions: Sequence[Record], after: int | None, before: int | None) -> Draft:
+    """Withdraws the assertions of one fact that start between two instants."""
+    first = assertions[0]
+    return Draft(
+        kind=RETRACTION,
+        group=first.group,
+        owner=first.owner,
+        identity=random_label(),
+        origins=(first.origin,),
+        body={
+            "id": first.body["id"],
+            "after": after,
+            "before": before,
+            "sources": sorted({r.body["source"] for r in assertions if "source" in r.body}),
+        },
+    )
+
+
+def _body(labels: Labels, claim: Claim, user: str | None, speaker: str | None) -> dict[str, Any]:
+    def id_of(value: str) -> str:
+        return labels("fact", user, speaker, claim.key, value)
+
+    id = id_of(claim.value or " ".join(unicodedata.normalize("NFC", claim.text).casefold().split()))
+    optional = {
+        "key": claim.key,
+        "speaker": speaker,
+        "facet": claim.facet and labels("facet", user, claim.facet),
+        "replaces": claim.replaces,
+        "parts": [id_of(part) for part in claim.parts],
+        "category": claim.category,
+        "triples": [asdict(triple) for triple in claim.triples],
+        **asdict(claim.dates),
+    }
+    return {
+        "id": id,
+        "line": id if claim.key is None else labels("line", user, speaker, claim.key),
+        "text": claim.text,
+        "user": user,
+        **{
+            name: value
+            for name, value in optional.items()
+            if value or (value == 0 and name.startswith("valid"))  # 1970 is a date like any other
+        },
+    }
