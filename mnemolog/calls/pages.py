@@ -52,7 +52,12 @@ class PageCalls(Calls):
         def decide(standing: Record | None) -> Mapping[str, Any]:
             check_version("page", standing, expected_version)
             if standing is None:
-                return {"name": name, "text": text, "user": user}
+                return {
+                    "name": name,
+                    "text": text,
+                    "user": user,
+                    "tenant": self._labels.tenant_name,
+                }
             if expected_version is None and not overwrite and standing.body["text"] != text:
                 raise Conflict("the page exists; read it, and give its version as expected_version")
             return standing.body | {"text": text}
@@ -130,10 +135,14 @@ class PageCalls(Calls):
         return [library.page(record) for record in dict.fromkeys(found)]
 
     @call("read")
-    async def pages(self, *, user: Name | None = None) -> list[Page]:
-        """A user's pages and the shared ones, by name."""
+    async def pages(self, *, user: Name | None = None, organised: bool = True) -> list[Page]:
+        """A user's pages and the shared ones, by name.
+
+        With `organised=False` they have only what their authors wrote, which is quicker.
+        """
         library = await Library.open(await self._home.look(), self._labels, user)
-        return sorted(map(library.page, library.standing.values()), key=lambda page: page.name)
+        found = map(library.page if organised else as_written, library.standing.values())
+        return sorted(found, key=lambda page: page.name)
 
     def _page_origin(
         self, name: str, user: str | None, agent: str | None = None, thread: str | None = None

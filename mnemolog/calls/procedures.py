@@ -9,12 +9,10 @@ from mnemolog.calls.call import Calls, call
 from mnemolog.calls.recall import Count, Query
 from mnemolog.projections import revisions
 from mnemolog.projections.pages.library import Page, page_history
-from mnemolog.projections.procedural.procedures import Procedure, visible_procedures
+from mnemolog.projections.procedural.playbook import Playbook
+from mnemolog.projections.procedural.procedures import Procedure, procedure_history, to_procedure
 from mnemolog.projections.procedural.rules import RULE, Rule, rules_group, to_rule
-from mnemolog.projections.projection import Scope
 from mnemolog.projections.revisions import Expected, check_version
-from mnemolog.projections.search.corpus import Corpus
-from mnemolog.projections.search.ranking import rank
 from mnemolog.streams.errors import NotFound
 from mnemolog.streams.log import MEMORIES
 from mnemolog.streams.records import Record
@@ -26,13 +24,16 @@ class ProcedureCalls(Calls):
     async def procedures(
         self, goal: Query | None = None, *, user: Name | None = None, k: Count = 3
     ) -> list[Procedure]:
-        """The ways in which the fleet has reached similar goals, best first."""
+        """The ways in which the fleet has reached similar goals, best first.
+
+        With no goal, those with the best record. Put the id of the one that you follow in
+        `data.procedure` of the task's `task_started` or `task_finished`.
+        """
         await self._home.caught_up()
-        vector = await self._home.gate.stores.embed_query(goal or "")
-        found = await visible_procedures(await self._home.look(), Scope(self._labels, user))
-        by_id = {procedure.id: procedure for procedure, _ in found}
-        hits = rank([Corpus([document for _, document in found])], "", vector, k)
-        return [by_id[hit.id] for hit in hits]
+        vector = None if goal is None else await self._home.gate.stores.embed_query(goal)
+        playbook = await Playbook.open(await self._home.look(), self._labels)
+        best = playbook.by_record() if vector is None else playbook.ranked(goal or "", vector)
+        return [to_procedure(method, user) for method in best[:k]]
 
     @call("read")
     async def rules(self) -> list[Rule]:
@@ -77,7 +78,9 @@ class ProcedureCalls(Calls):
         """The revisions of a rule, a page or a procedure, oldest first."""
         reader = await self._home.look()
         rules = await reader.group(MEMORIES, rules_group(self._labels))
+        method = (await Playbook.open(reader, self._labels)).methods.get(id)
         return [
+            *(procedure_history(method, user) if method else ()),
             *(to_rule(*pair) for pair in revisions.history(rules, id)),
             *await page_history(reader, self._labels, user, id),
         ]

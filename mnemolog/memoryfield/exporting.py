@@ -39,7 +39,7 @@ def export_memoryfield(
     """
     files: dict[str, str] = {}
     manifest = Manifest()
-    pages = [page for page in memory.pages(user=user) if page.user == user]
+    pages = [page for page in memory.pages(user=user, organised=False) if page.user == user]
     # A name that fits the format as it is keeps its file, and so links to it keep working.
     for page in sorted(pages, key=lambda page: _slug(page.name) != name_key(page.name)):
         file = _free_name(page.name, files)
@@ -112,6 +112,8 @@ def _conforming(text: str) -> str:
 def _is_strict(text: str) -> bool:
     front, body = markdown.split(text)
     if front is None or not re.search(r"\n---\r?\n\Z", text[: len(text) - len(body)]):
+        return False
+    if "<<" in front:  # merge keys can make a few lines take for ever to load
         return False
     try:
         fields = yaml.safe_load(front)

@@ -93,7 +93,8 @@ class _Plan:
         self, memory: "Memory", user: str | None, found: Field, manifest: Manifest, result: Imported
     ) -> None:
         self._memory, self._user, self._result = memory, user, result
-        self._pages = {name_key(p.name): p for p in memory.pages(user=user) if p.user == user}
+        pages = memory.pages(user=user, organised=False)
+        self._pages = {name_key(p.name): p for p in pages if p.user == user}
         self._claimed: dict[str, str] = {}
         self._conflicts: list[str] = []
         self.writes: list[_Write] = []

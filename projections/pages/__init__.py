@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from mnemolog.projections import revisions
 from mnemolog.projections.pages.library import Shelf
+from mnemolog.projections.pages.notes import NOTES
 from mnemolog.projections.pages.revision import PAGE, Revision, pages_group
 from mnemolog.projections.projection import Projection, Reader, Scope
 from mnemolog.projections.search.corpus import Corpus
@@ -32,4 +33,4 @@ PAGES = Projection(
     spent=revisions.spent,
 )
 
-PROJECTIONS = (PAGES,)
+PROJECTIONS = (PAGES, NOTES)

@@ -16,21 +16,28 @@ from typing import Any
 import numpy as np
 
 from mnemolog.projections import revisions
-from mnemolog.projections.pages.revision import LONG_PAGE_BYTES, Revision, name_key, pages_group
-from mnemolog.projections.projection import Reader
+from mnemolog.projections.pages.revision import (
+    LONG_PAGE_BYTES,
+    PAGE,
+    Revision,
+    name_key,
+    pages_group,
+)
+from mnemolog.projections.projection import Reader, Scope
 from mnemolog.projections.record_sets import RecordSet
 from mnemolog.projections.search.corpus import Corpus, Document, Scores
+from mnemolog.projections.search.ranking import Hit
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.labels import Labels
 from mnemolog.streams.log import MEMORIES
 from mnemolog.streams.records import Record
-from mnemolog.streams.times import to_datetime
+from mnemolog.streams.times import NEVER, to_datetime
 
 NOTE = "page-note"
 MAX_LINKS = 5
 
 _KEYWORDS = 8
-_MAX_EVOLVED_TAGS = 8
+_MAX_EVOLVED_TAGS = 12
 _LINK_FROM = 0.45
 _ENTITY_CREDIT = 0.25
 """For an entity that just two pages name. Commoner ones share it out."""
@@ -79,9 +86,13 @@ def as_written(record: Record, closer: Record | None = None) -> Page:
 
 
 async def page_history(reader: Reader, labels: Labels, user: str | None, id: str) -> list[Page]:
-    for owner in dict.fromkeys((user, None)):
-        records = await reader.group(MEMORIES, pages_group(labels, labels.owner(owner)))
-        if found := revisions.history(records, id):
+    """With no user, the page may be anybody's."""
+    groups = [pages_group(labels, labels.owner(owner)) for owner in (user, None)]
+    if user is None:
+        marked = await reader.find(MEMORIES, Where.of("marks", labels("id", id)))
+        groups = [record.group for record in marked.of_kind(PAGE)]
+    for group in dict.fromkeys(groups):
+        if found := revisions.history(await reader.group(MEMORIES, group), id):
             return [as_written(*pair) for pair in found]
     return []
 
@@ -93,9 +104,12 @@ class Shelf:
         standing = revisions.current(records, as_of)
         self.pages = [Revision.of(record) for _, record in sorted(standing.items())]
         self.notes: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        for note in records.of_kind(NOTE):
-            if as_of is None or note.recorded_at <= as_of:
-                self.notes[note.body["version"]].append(note.body)
+        """By version. A note counts while the revision that caused it stands."""
+        offsets = {record.identity: record.offset for record in standing.values()}
+        notes = [note.body for note in records.of_kind(NOTE) if note.body["cause"] in offsets]
+        # By cause, since the model's answers reach the log in any order; the page's own note first.
+        for note in sorted(notes, key=lambda n: (n["cause"] != n["version"], offsets[n["cause"]])):
+            self.notes[note["version"]].append(note)
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -170,11 +184,12 @@ class Library:
         notes = self._shelves[page.user].notes.get(page.version, [])
         linked = self.linked(record)
         keywords = [word for note in notes for word in note["keywords"]] or self._keywords(page)
-        evolved = [tag for note in reversed(notes) for tag in note["tags"]]
+        said = (note["context"] for note in reversed(notes))
+        evolved = [tag for note in notes for tag in note["tags"]]
         evolved = _distinct(evolved or self._tags(page, linked))[:_MAX_EVOLVED_TAGS]
         return replace(
             written,
-            context=(notes[-1]["context"] if notes else "") or _context(page, linked),
+            context=next(filter(None, said), None) or _context(page, linked),
             keywords=_distinct(keywords),
             tags=_distinct([*written.tags, *evolved]),
             links=[other.name for other in linked],
@@ -190,7 +205,7 @@ class Library:
         found = [other for other in named if other and self._stands(other)]
         chosen = (self.standing.get(id) for note in notes for id in note["links"])
         found += [Revision.of(other) for other in chosen if other]
-        if not any(note["own"] for note in notes):
+        if not any(note["cause"] == page.version for note in notes):
             found += [other for score, other in self.nearest(record) if score >= _LINK_FROM]
         return list({other.id: other for other in found if other.id != page.id}.values())
 
@@ -230,6 +245,19 @@ class Library:
         adopted = [tag for tag, count in votes.most_common() if count > 1 or tag in page.words]
         theirs = {word for other in linked for word, _ in other.words.most_common(_KEYWORDS)}
         return adopted + [word for word, _ in page.words.most_common(_KEYWORDS) if word in theirs]
+
+
+async def with_linked_pages(reader: Reader, scope: Scope, hits: Sequence[Hit]) -> list[Hit]:
+    """The hits, and after them the pages that those among them link to, with no score."""
+    library = await Library.open(reader, scope.labels, scope.user)
+    pages = [library.standing[hit.id] for hit in hits if hit.id in library.standing]
+    linked = {other.id: other.document for page in pages for other in library.linked(page)}
+    shown = {hit.id for hit in hits}
+    return [*hits] + [
+        Hit(id, page.tier, page.text, 0.0, to_datetime(page.time), page.user, None, [])
+        for id, page in linked.items()
+        if id not in shown and scope.filters <= page.marks and page.time <= (scope.as_of or NEVER)
+    ]
 
 
 def _context(page: Revision, linked: Sequence[Revision]) -> str:

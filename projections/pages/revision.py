@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -34,6 +35,8 @@ _COMMON_WORDS = """
     which while who why will with without would you your
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
+
+_revisions: WeakKeyDictionary[Record, "Revision"] = WeakKeyDictionary()
 
 
 def check_name(name: str) -> None:
@@ -86,11 +89,10 @@ class Revision:
 
     @staticmethod
     def of(record: Record) -> "Revision":
-        """Kept on the record, so that a write makes no other page be parsed again."""
-        if "revision" not in vars(record):
-            vars(record)["revision"] = Revision(record)
-        revision: Revision = vars(record)["revision"]
-        return revision
+        """Kept while the record is, so that a write makes no other page be parsed again."""
+        if record not in _revisions:
+            _revisions[record] = Revision(record)
+        return _revisions[record]
 
     @property
     def title(self) -> str:

@@ -1,77 +1,135 @@
-"""Procedures: runs that used the same tools, with their record."""
+"""A procedure as one user may see it. This is the only place where a run's text is shown."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
-import numpy as np
+from mnemolog.projections.procedural.method import Departure, Method, Run
+from mnemolog.streams.times import to_datetime
 
-from mnemolog.projections.procedural.runs import RUN, RUNS, runs_group
-from mnemolog.projections.projection import Projection, Reader, Scope
-from mnemolog.projections.record_sets import RecordSet
-from mnemolog.projections.search.corpus import Corpus, Document
-from mnemolog.projections.store.where import Where
-from mnemolog.streams.log import MEMORIES
-from mnemolog.streams.records import Record
+_PITFALLS = 5
+_NOTES = 3
+_EXAMPLES = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    tool: str
+    arguments: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Pitfall:
+    """A place where runs failed. `step` counts from 1, and is None if they kept to the script."""
+
+    step: int | None
+    expected: str | None
+    called: str | None
+    runs: int
+    errors: list[str]
+    lessons: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """Values and results are shortened."""
+
+    tool: str
+    arguments: dict[str, str]
+    result: str
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A run that worked. `source` is the id of its `task_finished`."""
+
+    goal: str
+    calls: list[ToolCall]
+    lesson: str
+    source: str
 
 
 @dataclass(frozen=True, slots=True)
 class Procedure:
-    """A way of doing a task that has worked at least once."""
+    """A way of doing a task that has worked at least once. `text` is ready for a prompt.
+
+    Examples, errors and lessons come only from the reader's own runs and from runs of no user.
+    """
 
     id: str
     text: str
     tools: list[str]
     successes: int
     failures: int
+    steps: list[Step]
+    script: str | None
+    pitfalls: list[Pitfall]
+    examples: list[Example]
+    retired: bool
+    updated_at: datetime
 
 
-def _by_tools(records: RecordSet) -> list[Sequence[Record]]:
-    grouped = defaultdict(list)
-    for run in sorted(records.of_kind(RUN), key=lambda run: (run.time, run.identity)):
-        if run.body["tools"]:
-            grouped[frozenset(run.body["tools"])].append(run)
-    return [runs for runs in grouped.values() if any(run.body["success"] for run in runs)]
+def to_procedure(method: Method, user: str | None) -> Procedure:
+    steps = [Step(tool, list(method.arguments[tool])) for tool in method.path]
+    script = method.scripts[-1].body["text"] if method.scripts else None
+    examples = [_example(run) for run in _open_to(method.successes, user)[-_EXAMPLES:]][::-1]
+    lines = [f"Goal: {examples[0].goal}"] if examples and examples[0].goal else []
+    lines += [script] if script else []
+    lines += [f"{n}. {step.tool}({', '.join(step.arguments)})" for n, step in enumerate(steps, 1)]
+    lines.append(f"Worked in {len(method.successes)} of {len(method.runs)} runs.")
+    lines += [f"Lesson: {lesson}" for lesson in _latest([one.lesson for one in examples[::-1]])]
+    pitfalls = []
+    for departure, runs in list(method.departures.items())[:_PITFALLS]:
+        own = _open_to(runs, user)
+        errors = _latest([step["error"] for run in own for step in run.body["steps"]])
+        lessons = _latest([run.body["lesson"] for run in own])
+        pitfalls.append(Pitfall(*departure[:3], len(runs), errors, lessons))
+        lines.append(f"Pitfall ({len(runs)} failed): {describe(departure)}.")
+        lines += [*(f"  Error: {e}" for e in errors), *(f"  Lesson: {one}" for one in lessons)]
+    return Procedure(
+        id=method.id,
+        text="\n".join(lines),
+        tools=list(dict.fromkeys(method.path)),
+        successes=len(method.successes),
+        failures=len(method.failures),
+        steps=steps,
+        script=script,
+        pitfalls=pitfalls,
+        examples=examples,
+        retired=method.retired,
+        updated_at=to_datetime(method.runs[-1].time),
+    )
 
 
-async def visible_procedures(reader: Reader, scope: Scope) -> list[tuple[Procedure, Document]]:
-    """The tenant's procedures. Of another user's runs they show tool names and counts only."""
-    records = await reader.indexed(MEMORIES, Where.of("group", runs_group(scope.labels)))
-    found = []
-    for runs in records.folded(_by_tools):
-        runs = [run for run in runs if scope.as_of is None or run.time <= scope.as_of]
-        successes = [run for run in runs if run.body["success"]]
-        own = [run for run in successes if run.body["user"] in (scope.user, None)]
-        if not any(scope.filters <= run.marks for run in successes):
-            continue
-        tools = list(dict.fromkeys(successes[-1].body["tools"]))
-        text = f"Steps: {', '.join(tools)}"
-        if own and own[-1].body["goal"]:
-            text = f"Goal: {own[-1].body['goal']}\n{text}"
-        id = scope.labels("procedure", sorted(tools))
-        vectors = [run.vectors for run in successes if run.vectors is not None]
-        document = Document(
-            id=id,
-            tier="procedural",
-            text=text,
-            time=successes[-1].time,
-            sources=tuple(run.body["source"] for run in own),
-            vectors=np.concatenate(vectors) if vectors else None,
-        )
-        procedure = Procedure(id, text, tools, len(successes), len(runs) - len(successes))
-        found.append((procedure, document))
-    return found
+def procedure_history(method: Method, user: str | None) -> list[Procedure]:
+    """The procedure as it stood just before each change of its steps or its script, and now."""
+    changes = {time for time, _ in method.paths()} | {script.time for script in method.scripts}
+    earlier = (method.as_of(time - 1) for time in sorted(changes))
+    return [to_procedure(one, user) for one in (*earlier, method) if one.path]
 
 
-async def _search(reader: Reader, scope: Scope) -> Iterable[Corpus]:
-    return [Corpus([document for _, document in await visible_procedures(reader, scope)])]
+def describe(departure: Departure) -> str:
+    step, expected, called, raised = departure
+    if step is None:
+        return "every step was taken, and the task still failed"
+    if called is None:
+        return f"stopped before step {step}, {expected}"
+    if called == expected:
+        return f"step {step}, {called}, gave an error"
+    place = f"in place of step {step}, {expected}" if expected else "after the last step"
+    return f"called {called} {place}{', and got an error' if raised else ''}"
 
 
-PROCEDURES = Projection(
-    kinds=(RUN,),
-    topic=MEMORIES,
-    tier="procedural",
-    passages=lambda run: [run.body["goal"]] if run.body["goal"] else [],
-    search=_search,
-    derivers=(RUNS,),
-)
+def _open_to(runs: list[Run], user: str | None) -> list[Run]:
+    return [run for run in runs if run.user in (user, None)]
+
+
+def _example(run: Run) -> Example:
+    calls = [
+        ToolCall(**step | {"arguments": dict(step["arguments"])}) for step in run.body["steps"]
+    ]
+    return Example(run.body["goal"], calls, run.body["lesson"], run.body["source"])
+
+
+def _latest(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, reversed(texts))))[:_NOTES]

@@ -1,66 +1,191 @@
-"""Folds the events of a finished task into a run, which is a record of its own."""
+"""Folds the events of a finished task into a run, which is a record of its own.
 
+Nothing is held for a task that is under way: its events are read back when it finishes.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from mnemolog.projections.projection import Deriver, Workbench
+import orjson
+
+from mnemolog.projections.projection import Deriver, Reader, Workbench
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.labels import Labels
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Draft, Record
+from mnemolog.streams.times import parse_duration
 
 RUN = "run"
+
+_FINISHED, _STARTED, _CALL, _RESULT = "task_finished", "task_started", "tool_call", "tool_result"
+_MAX_CALLS = 500
+_MAX_ARGUMENTS = 32
+_NAME_CHARACTERS, _VALUE_CHARACTERS, _TEXT_CHARACTERS = 128, 200, 2000
+_PROCEDURE_ID = re.compile(r"[0-9a-f]{24}")
 
 
 def runs_group(labels: Labels) -> str:
     return labels("runs")
 
 
-def to_run(labels: Labels, finish: Record, task: Sequence[Record]) -> Draft | None:
-    """The run that a `task_finished` ends: its user's events since the task last finished."""
-    own = [record for record in task if record.owner in (finish.owner, "") or not finish.owner]
+def attempt(
+    finish: Record, task: Iterable[Record], users: Mapping[str, Sequence[str]], patience: int
+) -> tuple[str | None, list[Record]]:
+    """Whose attempt a `task_finished` ends, and its events up to that one.
+
+    `users` gives the users of each group that has events of no user. Such events are theirs.
+    """
+
+    def whose(record: Record) -> Sequence[str]:
+        return [record.body["user"]] if record.owner else users[record.group]
+
+    earlier = [record for record in task if _precedes(record, finish)]
+    nearest = sorted(earlier, key=lambda record: record.group == finish.group)[::-1]
+    named = (r.body["user"] for r in nearest if r.owner and r.body["user"] in whose(finish))
+    claims = (whose(record)[-1] for record in (finish, *nearest) if whose(record))
+    user = next(named, None) or next(claims, None)
     events: list[Record] = []
-    for record in sorted(own, key=lambda record: (record.time, record.recorded_at, record.offset)):
-        if record.identity == finish.identity:
-            break
-        events = [] if record.body["type"] == "task_finished" else [*events, record]
-    starts = [record for record in events if record.body["type"] == "task_started"]
-    asked = starts or [record for record in events if record.body.get("role") == "user"]
-    calls = [record for record in events if record.body["type"] == "tool_call"]
-    if not asked and not calls:
+    starters: set[object] = set()
+    for record in (*earlier, finish):
+        if whose(record) and user not in whose(record):
+            continue
+        # An agent that takes a task over may announce it too; one that starts it again gave up.
+        starter = (record.group, record.body.get("agent")) if record.variant == _STARTED else None
+        over = events and (
+            events[-1].variant == _FINISHED or record.time - events[-1].time > patience
+        )
+        if over or (starter and starter in starters):
+            events, starters = [], set()
+        events.append(record)
+        starters.add(starter)
+    return user, events
+
+
+def to_run(labels: Labels, user: str | None, events: Sequence[Record]) -> Draft | None:
+    """A run rests on exactly the events that it quotes, so erasing any of them erases it."""
+    finish = events[-1]
+    starts = [record for record in events if record.variant == _STARTED]
+    asked = (*starts, *(record for record in events if record.body.get("role") == "user"))
+    goal = next((record for record in asked if record.body.get("text")), None)
+    steps = _paired(events)
+    naming = next((record for record in (finish, *starts) if _followed(record)), None)
+    if not steps and naming is None:
         return None
-    sources = [finish, *asked[:1], *calls]
-    identity = labels("run", finish.identity)
-    user = next((record.body["user"] for record in [finish, *events] if record.owner), None)
+    quoted = (goal, naming, *(record for step in steps for record in step), finish)
+    sources = list({record.identity: record for record in quoted if record}.values())
+    body = {
+        "user": user,
+        "goal": _clipped(goal.body["text"], _TEXT_CHARACTERS) if goal else "",
+        "steps": [_step(call, result) for call, result in steps],
+        "success": finish.body["data"]["success"],
+        "lesson": _clipped(finish.body.get("text", ""), _TEXT_CHARACTERS),
+        "followed": _followed(naming) if naming else None,
+        "source": finish.body["id"],
+        "finish": finish.identity,
+    }
+    body["procedure"] = labels("procedure", sorted({step["tool"] for step in body["steps"]}))
+    ids = dict.fromkeys(filter(None, (body["procedure"], body["followed"])))
+    own = (labels.origin(id, id=id, user=user, time=finish.origin.since) for id in ids)
     return Draft(
         kind=RUN,
         group=runs_group(labels),
-        identity=identity,
-        origins=(labels.origin(identity, user=user), *(record.origin for record in sources)),
+        identity=labels("run", sorted(record.identity for record in sources)),
+        origins=(*own, *(record.origin for record in sources)),
         time=finish.time,
-        body={
-            "user": user,
-            "goal": asked[0].body.get("text", "") if asked else "",
-            "tools": [record.body["data"]["tool"] for record in calls],
-            "success": finish.body["data"]["success"],
-            "source": finish.body["id"],
-        },
+        body=body,
     )
 
 
+def _precedes(record: Record, finish: Record) -> bool:
+    if record.time == finish.time and record.group != finish.group:
+        return record.variant != _FINISHED  # offsets of different threads say nothing of order
+    return (record.time, record.offset) < (finish.time, finish.offset)
+
+
+def _followed(record: Record) -> str | None:
+    named = record.body["data"].get("procedure")
+    return named if isinstance(named, str) and _PROCEDURE_ID.fullmatch(named) else None
+
+
+def _paired(events: Sequence[Record]) -> list[tuple[Record, Record | None]]:
+    """Each call with its result. Some models use a call id again, so the oldest open call wins."""
+    results: dict[Record, Record | None] = {}
+    waiting: list[Record] = []
+    for record in events:
+        if record.variant == _CALL and len(results) < _MAX_CALLS:
+            results[record] = None
+            waiting.append(record)
+        elif record.variant == _RESULT:
+            data = record.body["data"]
+            field = "call_id" if "call_id" in data else "tool"
+            if call := next((c for c in waiting if c.body["data"].get(field) == data[field]), None):
+                results[call] = record
+                waiting.remove(call)
+    return list(results.items())
+
+
+def _step(call: Record, result: Record | None) -> dict[str, Any]:
+    given = call.body["data"].get("arguments")
+    arguments = list(given.items())[:_MAX_ARGUMENTS] if isinstance(given, dict) else []
+    outcome = result.body["data"] if result else {}
+    said, error = outcome.get("result", ""), outcome.get("error")
+    return {
+        "tool": _clipped(call.body["data"]["tool"], _NAME_CHARACTERS),
+        "arguments": {_clipped(name, _NAME_CHARACTERS): _clipped(v) for name, v in arguments},
+        "result": _clipped(said),
+        "error": _clipped(said if error is True else error) if error else None,
+    }
+
+
+def _clipped(value: object, characters: int = _VALUE_CHARACTERS) -> str:
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return text if len(text) <= characters else text[: characters - 1] + "…"
+
+
+async def _finishes(records: Sequence[Record], reader: Reader) -> list[Record]:
+    """Those among the records, and those that a step among them has arrived too late for."""
+    found = {record.identity: record for record in records if record.variant == _FINISHED}
+    steps = _by_task(record for record in records if record.variant != _FINISHED)
+    if steps:
+        where = Where.of("task", steps) & Where.of("variant", _FINISHED)
+        for finish in await reader.find(EPISODES, where):
+            late = (step for step in steps[finish.task] if step.recorded_at > finish.recorded_at)
+            if any(_precedes(step, finish) for step in late):
+                found[finish.identity] = finish
+    return list(found.values())
+
+
+def _by_task(records: Iterable[Record]) -> dict[str, list[Record]]:
+    tasks = defaultdict(list)
+    for record in sorted(records, key=lambda r: (r.time, r.recorded_at, r.offset)):
+        tasks[record.task].append(record)
+    return tasks
+
+
 async def _derive(records: Sequence[Record], bench: Workbench) -> None:
-    finishes = [record for record in records if record.task]
+    finishes = await _finishes([record for record in records if record.task], await bench.look())
     if not finishes:
         return
     await bench.settle(EPISODES)  # a task may span threads, and so partitions
     reader = await bench.look()
-    tasks = defaultdict(list)
-    for record in await reader.find(EPISODES, Where.of("task", (r.task for r in finishes))):
-        tasks[record.task].append(record)
-    runs = (to_run(Labels(bench.hasher, r.body["tenant"]), r, tasks[r.task]) for r in finishes)
+    found = await reader.find(EPISODES, Where.of("task", (finish.task for finish in finishes)))
+    users = {}
+    for group in {record.group for record in (*found, *finishes) if not record.owner}:
+        thread = await reader.group(EPISODES, group)
+        users[group] = list(dict.fromkeys(event.body["user"] for event in thread if event.owner))
+    tasks, patience = _by_task(found), parse_duration(bench.settings.procedures.abandon_after)
+    runs = (
+        to_run(Labels(bench.hasher, f.body["tenant"]), *attempt(f, tasks[f.task], users, patience))
+        for f in finishes
+    )
     await bench.write([run for run in runs if run])
 
 
 RUNS = Deriver(
-    name="runs", topic=EPISODES, where=Where.of("variant", "task_finished"), derive=_derive
+    name="runs",
+    topic=EPISODES,
+    where=Where.of("variant", (_FINISHED, _STARTED, _CALL, _RESULT)),
+    derive=_derive,
 )

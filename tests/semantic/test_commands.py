@@ -13,4 +13,7 @@ def test_time_and_the_graph_from_the_command_line(new_site):
     assert site.cli_json("facts", "--user", "minh", "--known-at", "2026-02-01") == []
     site.cli("relate", "Borealis Ltd", "owns", "Dock 4", "--shared")
     around = site.cli_json("related", "dock 4", "--user", "minh", "--hops", "2")
-    assert [fact["text"] for fact in around] == ["Borealis Ltd owns Dock 4", "I now work at Borealis"]
+    assert [fact["text"] for fact in around] == [
+        "Borealis Ltd owns Dock 4",
+        "I now work at Borealis",
+    ]
