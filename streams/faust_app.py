@@ -5,6 +5,7 @@ Every workaround for Faust is in this file, and tests/streams/test_faust.py show
 
 import asyncio
 import contextlib
+import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -23,6 +24,8 @@ SESSION_TIMEOUT_S = 10
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
+    logger = logging.getLogger("faust.transport")  # or it would log under our name
+
     def _new_offset(self, tp: Any) -> int | None:
         # Faust commits only runs of consecutive offsets, so on a compacted topic it gains one gap
         # per tick. Our agents acknowledge in order, which makes the highest offset the right one.

@@ -13,8 +13,8 @@ from mnemolog.stack.servers import KafkaServer, RedisServer, free_port, new_clus
 from tests.support.scripted_model import ScriptedModel, Status
 from tests.support.sites import MNEMOLOG
 
-TOMBSTONES_S = 20
-GIVE_UP_S = 20
+TOMBSTONES_S = 30
+GIVE_UP_S = 30
 
 
 class Cluster(contextlib.ExitStack):

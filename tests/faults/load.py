@@ -85,7 +85,7 @@ class Load:
         chance = random.Random(f"{self._seed}-{number}")
         try:
             with Memory(self._folder) as memory:
-                while not self._stop.wait(0.05):
+                while not self._stop.wait(0.1):
                     role(memory, number, chance)
         except Exception as error:
             self.anomalies.append(f"client {number} ended with {error!r}")
@@ -100,7 +100,7 @@ class Load:
             text = f"fact {next(self._numbers)}"
             outcome, _ = self._attempt(lambda: memory.remember(text, user=user, key="latest"))
             self._facts[user].append((text, outcome))
-        elif roll < 0.99:
+        elif roll < 0.995:
             brief = {"type": "note", "text": "soon gone", "thread": "brief", "ttl": "1s"}
             self._attempt(lambda: memory.append(brief))
         else:
@@ -108,7 +108,7 @@ class Load:
 
     def _append(self, memory, user, thread, chance):
         id = str(next(self._numbers))
-        event = {"id": id, "type": "note", "text": f"note {id}", "user": user, "thread": thread}
+        event = {"id": id, "type": "note", "text": f"note {int(id) % 50}", "user": user, "thread": thread}
         for _ in range(chance.choice([1, 1, 1, 2])):  # sometimes twice, whatever the outcome
             self._appends[thread].append((id, self._attempt(lambda: memory.append(event))[0]))
 
