@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mnemolog.projections.store import rows
 from mnemolog.projections.store.shard import Snapshot
-from mnemolog.projections.store.views import Views
+from mnemolog.projections.store.views import SUSPECT, Views
 from mnemolog.projections.store.where import Where
 from mnemolog.retention.gate import Gate
 from mnemolog.streams.errors import Unavailable
@@ -20,7 +20,6 @@ from mnemolog.streams.log import Partition
 
 logger = logging.getLogger(__name__)
 
-SUSPECT = "suspect/"
 _INSPECT_EVERY_S = 10
 
 
