@@ -1,19 +1,23 @@
-"""How long erasure takes, and what a thousand requests cost beside one: python -m bench.erasure"""
+"""How long erasure takes, and what a thousand requests cost beside one."""
 
 import json
 import tempfile
 import time
 from pathlib import Path
 
-from bench.figures import Row, p50_p95_ms, table, timed
+from bench.figures import Row, p50_p95_ms, timed
 from mnemolog import Memory
-from mnemolog.stack.background import up_in_background
 from mnemolog.streams.log import DELETIONS, Message, Partition
 
 _USERS, _EVENTS_EACH, _MANY = 2000, 10, 1000
 
 
-def measure(home: Path, kind: str) -> list[Row]:
+def rows(home: Path) -> list[Row]:
+    with tempfile.TemporaryDirectory() as embedded:
+        return _measure(home, "Kafka") + _measure(Path(embedded), "embedded")
+
+
+def _measure(home: Path, kind: str) -> list[Row]:
     with Memory(home) as memory:
         call = {"type": "tool_call", "data": {"tool": "track", "arguments": {"parcel": 5512}}}
         for first in range(0, _USERS, 100):
@@ -56,11 +60,3 @@ def _erase(memory: Memory, numbers: range) -> tuple[float, float]:
     if removed != len(keys) * _EVENTS_EACH:
         raise SystemExit(f"{removed} events were erased for {len(keys)} users")
     return hidden, erased
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        found = measure(Path(scratch, "embedded"), "embedded")
-        with up_in_background(Path(scratch, "cluster")):
-            found += measure(Path(scratch, "cluster"), "Kafka")
-    print(table(found))

@@ -7,6 +7,7 @@ from mnemolog.projections.episodic import ERASED_EVENT, EVENT
 from mnemolog.projections.record_sets import losers
 from mnemolog.projections.store.stores import Stores
 from mnemolog.projections.table import projection_of
+from mnemolog.projections.thread.closing import uncontested
 from mnemolog.retention.ledger import POLICY, PURGE, Ledger
 from mnemolog.retention.reading import Reading
 from mnemolog.streams.boards import Board, Posted
@@ -67,6 +68,9 @@ class Gate:
             stored = await self.stores.groups.read(message.partition.topic, draft.group, ends)
         except Unavailable as error:
             raise UnknownOutcome(f"written, but whether it won cannot be read: {error}") from error
+        last = [record.identity for record in stored.records[-1:]]
+        if last == [draft.identity] and uncontested(stored.records, 1):
+            return True  # the usual case, in time that does not grow with the group
         if all(record.identity != draft.identity for record in stored):
             raise UnknownOutcome("the write was removed before its outcome could be read")
         if all(record.identity != draft.identity for record in losers(stored)):

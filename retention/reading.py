@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mnemolog.projections.record_sets import RecordSet, losers
+from mnemolog.projections.store.growth import Growth, grown
 from mnemolog.projections.store.stores import Stores
 from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import projection_of
-from mnemolog.projections.thread.closing import closed
+from mnemolog.projections.thread.closing import closed, uncontested
 from mnemolog.retention import expiry
 from mnemolog.retention.ledger import Ledger
 from mnemolog.streams import times
@@ -61,6 +62,8 @@ class Reading:
     async def _thread_tier(self, stored: RecordSet, group: str) -> RecordSet:
         if (known := self._known(stored)) is not None:
             return known
+        if (known := self._grown(stored)) is not None:
+            return known
         deadlines = expiry.idle_deadlines(stored.records, (), self._ledger.policy)
         if min(deadlines.values(), default=times.NEVER) <= self.now:
             events = await self._stores.groups.read(EPISODES, group, self.ends)
@@ -69,6 +72,20 @@ class Reading:
         dropped = closed(winners)
         records = self._unfenced(record for record in winners if record.key not in dropped)
         return self._keep(stored, records, deadlines)
+
+    def _grown(self, stored: RecordSet) -> RecordSet | None:
+        """What a thread showed before, and its new records, if they can change nothing else."""
+        growth: Growth | None = stored.memo.get(Growth)
+        before: _Shown | None = growth.memo.get(_Shown) if growth else None
+        if not (growth and before and before.records and before.revision == self._ledger.revision):
+            return None
+        own = expiry.idle_deadlines(growth.added, (), self._ledger.policy)
+        until = min([before.until, *own.values()])
+        if until <= self.now or not uncontested(stored.records, len(growth.added)):
+            return None
+        shown = grown(before.records, self._unfenced(growth.added), stored.through)
+        stored.memo[_Shown] = _Shown(shown, before.revision, until)
+        return shown
 
     def _unfenced(self, records: Iterable[Record]) -> list[Record]:
         fences = self._ledger.fences

@@ -9,8 +9,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from mnemolog.streams.errors import Incompatible
 from mnemolog.streams.kafka_settings import KafkaSettings
-from mnemolog.streams.log import BOARDS, DOORS, EPISODES, MEMORIES, THREADS, TOPICS
-from mnemolog.streams.log import Pace
+from mnemolog.streams.log import BOARDS, DOORS, EPISODES, MEMORIES, THREADS, TOPICS, Pace
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_DOOR_BYTES = 20 * 2**20

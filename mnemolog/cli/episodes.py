@@ -33,6 +33,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--after", metavar="CURSOR", help="Go on from an earlier replay.")
 @click.option("--cursor-file", type=_FILE, help="Go on from the cursor kept here, and update it.")
 @click.option("--follow", is_flag=True, help="Keep waiting for new events.")
+@click.option("--redact", is_flag=True, help="Leave out content, and give pseudonyms for names.")
 @click.option("--output", "-o", type=_FILE, help="Write a .jsonl, .parquet or .arrow file.")
 @json_option
 @with_memory

@@ -108,7 +108,13 @@ class Load:
 
     def _append(self, memory, user, thread, chance):
         id = str(next(self._numbers))
-        event = {"id": id, "type": "note", "text": f"note {int(id) % 50}", "user": user, "thread": thread}
+        event = {
+            "id": id,
+            "type": "note",
+            "text": f"note {int(id) % 50}",
+            "user": user,
+            "thread": thread,
+        }
         for _ in range(chance.choice([1, 1, 1, 2])):  # sometimes twice, whatever the outcome
             self._appends[thread].append((id, self._attempt(lambda: memory.append(event))[0]))
 
