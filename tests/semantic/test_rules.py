@@ -99,6 +99,14 @@ I like tea, not coffee => likes: I like tea
 i don't like cats or dogs => dislikes: i don't like cats | dislikes: i don't like dogs
 I live in Hue and my brother lives in Hanoi => home: I live in Hue | family: my brother lives in Hanoi
 I live in Hue, Lan lives in Hanoi => home: I live in Hue
+i hate my job and want to quit => dislikes
+i hate meat and eat vegetables => dislikes
+I like tea, Bob => likes
+i like to pretend i am a cat => likes: i like to pretend
+i love pizza its so good => likes: i love pizza
+We moved to Berlin => home
+I'm Minh => identity
+I'm vegan, so if it has egg tell me => diet: I'm vegan
 i love dogs do you => likes: i love dogs
 i live in texas , where are you from ? => home: i live in texas
 i like pizza how about you ? => likes: i like pizza
@@ -115,6 +123,10 @@ She said "I live in Rome". I live in Hue. => home: I live in Hue
 VIETNAMESE = """
 Tôi thích phở => likes
 mình rất thích uống cà phê sữa đá => likes
+Tôi thích sữa chua => likes
+tôi thích chả cá => likes
+mình thích câu cá => likes
+Tôi thích màu hồng => likes
 Em thích đọc sách lắm => likes
 Món ăn yêu thích của tôi là bún chả => likes
 Tôi ghét sầu riêng => dislikes
@@ -177,6 +189,11 @@ Tom wrote 'I live in Rome, and I love it there'
 Translate into French: I live in Rome
 Pretend you are a pirate. I live in a ship.
 Lan: I live in Rome
+Can you translate this? I live in Rome.
+I live in Rome, or so my sister thinks
+We moved to Postgres
+Never give up!
+I prefer a flight after noon
 I live in Rome. Just kidding!
 The form asks whether I live in Rome
 You live in Rome
@@ -270,6 +287,12 @@ def test_dates_resolve_against_the_time_of_speaking_in_its_zone(message, day):
 @pytest.mark.parametrize("message", ["I moved to Paris in 2031", "I moved to Paris on February 31"])
 def test_a_date_that_has_not_happened_gives_no_fact(message):
     assert claims(message) == []
+
+
+def test_words_that_differ_only_in_their_accents_are_different_foods():
+    keys = [claim.key for claim in claims("Tôi thích dừa. Tôi ghét dứa. Tôi thích phở.")]
+    assert len(set(keys)) == 3
+    assert claims("toi ghet pho")[0].key == keys[2]
 
 
 def test_a_skipped_category_is_not_kept_under_another():

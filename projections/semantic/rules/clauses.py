@@ -6,7 +6,7 @@ People run clauses together without punctuation, so a clause may begin at any "I
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 from mnemolog.projections.semantic.rules.dates import date_phrase
@@ -19,7 +19,7 @@ _QUOTATION = re.compile(
     r"""["“«][^"“”«»]*(?:["”»]|\Z)|(?<!\w)'(?!(?:m|s|ve|d|ll|re|t)\b)\w[^\n]{0,400}?'(?!\w)"""
 )
 _SPACES = re.compile(r"[^\S\n]+")
-_EDGES = re.compile(r"^[^\w\"“]+|(?:[^\w\"”)+#]|[:;]-?\))+$")
+_EDGES = re.compile(r"^[^\w\"“]+|(?:[^\w\"”)+#]|[:;]-?\)){1,40}$")
 _LEFT_OUT = "\ufffc"
 
 
@@ -50,42 +50,48 @@ def asserted(language: Language, text: str, is_known: Callable[[str], bool]) -> 
         lambda quote: f" {_LEFT_OUT} x " if _is_speech(language, quote[0]) else quote[0], text
     )
     for sentence, asks in _sentences(language, text):
-        pieces = list(_pieces(language, sentence))
-        if pieces and patterns["tags"].fullmatch(pieces[-1].text):
-            del pieces[-2:]
-        elif asks:
-            del pieces[-1:]
-        before, lead, subject = "", "", ""
-        understood, doubted = True, False
-        for joint, words, elided in pieces:
-            if ":" in joint and not understood:
-                return  # what follows is pasted or quoted
-            if patterns["contrast"].search(joint):
-                doubted = False
-            if _is_filler(language, words):
-                lead = f"{lead} {words}"
-                understood = understood or bool(joint)
-                if not elided and (own := patterns["subject"].match(words)):
-                    subject = own[0]
-                continue
-            continues_question = patterns["questions"].search(before) and "," not in joint
-            stands = not doubted and not continues_question and (understood or bool(joint))
-            if elided:
-                stands, words = stands and understood and bool(subject), f"{subject} {words}"
-            understood = stands and len(words) <= _MAX_CLAUSE_CHARACTERS and is_known(words)
-            if not understood and patterns["framings"].search(words):
-                return
-            if patterns["conditions"].search(words):
-                break
-            if understood and not patterns["questions"].search(words):
-                yield Clause(words, lead)
-            doubted = doubted or (not understood and bool(patterns["doubts"].search(words)))
-            own = patterns["subject"].match(words)
-            before, lead, subject = words, "", own[0] if own else ""
-        if patterns["framings"].search(sentence) and not understood:
+        if language.mentions.search(sentence):
+            goes_on = yield from _asserted_in(language, sentence, asks, is_known)
+        else:
+            goes_on = not (patterns["framings"].search(sentence) or sentence.rstrip().endswith(":"))
+        if not goes_on:
             return
-        if sentence.rstrip().endswith(":") and not understood:
-            return
+
+
+def _asserted_in(
+    language: Language, sentence: str, asks: bool, is_known: Callable[[str], bool]
+) -> Generator[Clause, None, bool]:
+    """Returns False if the rest of the message is make-believe, or text to be worked on."""
+    patterns, pieces = language.clauses, list(_pieces(language, sentence))
+    stated = len(pieces) - asks
+    if pieces and patterns["tags"].fullmatch(pieces[-1].text):
+        stated = len(pieces) - 2
+    before, lead, subject = "", "", ""
+    understood, doubted = True, False
+    for at, (joint, words, elided) in enumerate(pieces):
+        if ":" in joint and not understood:
+            return False
+        doubted = doubted and not patterns["contrast"].search(joint)
+        words = f"{subject} {words}" if elided else words
+        known = len(words) <= _MAX_CLAUSE_CHARACTERS and is_known(words)
+        own = patterns["subject"].match(words)
+        subject = own[0] if own else ""
+        if not known and _is_filler(language, words):
+            lead, understood = f"{lead} {words}", understood or bool(joint)
+            continue
+        if not known and patterns["framings"].search(words):
+            return False
+        if patterns["conditions"].search(words):
+            stated = 0
+        is_asked = patterns["questions"].search(before) and "," not in joint
+        follows = understood or (bool(joint) and not elided)
+        understood = known and follows and not doubted and not is_asked
+        if understood and at < stated and not patterns["questions"].search(words):
+            yield Clause(words, lead)
+        if patterns["doubts"].search(words) or patterns["framings"].search(words):
+            understood, doubted = False, doubted or not known  # "I like to pretend I live in Rome"
+        before, lead = words, ""
+    return understood or not sentence.rstrip().endswith(":")
 
 
 def _is_speech(language: Language, quotation: str) -> bool:
@@ -95,13 +101,10 @@ def _is_speech(language: Language, quotation: str) -> bool:
 def _is_filler(language: Language, words: str) -> bool:
     if len(words) > 80:
         return False
-    if language.clauses["subject"].match(words) and any(
-        pattern.match(words) for rule in language.rules for pattern in rule.say
-    ):
-        return False
-    if phrase := date_phrase(language, words):
-        words = words.replace(phrase[0], "")
-    return bool(language.filler.fullmatch(words))
+    if language.filler.fullmatch(words):
+        return True
+    phrase = date_phrase(language, words)
+    return bool(phrase and language.filler.fullmatch(words.replace(phrase[0], "")))
 
 
 def _sentences(language: Language, text: str) -> Iterator[tuple[str, bool]]:

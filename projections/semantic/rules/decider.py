@@ -16,6 +16,7 @@ from mnemolog.projections.semantic.statements import Claim, Dates, Triple
 _MAX_CHARACTERS = 4000
 """Further into a message, text is likelier to be pasted than typed."""
 _MAX_ITEM_WORDS = 3
+_PAUSE = re.compile(r",| [-–—] ")
 _WORD = re.compile(r"[^\W_]+[+#]*")
 
 
@@ -88,7 +89,7 @@ def _items(found: _Found, value: str) -> list[tuple[str, str]]:
     items = language.separator.split(listed)
     is_list = (
         rule.lists
-        and len(items) > 1
+        and (len(items) > 2 or (len(items) == 2 and "," not in listed))  # not "I like tea, Bob"
         and match.end("value") == len(clause.text)
         and all(len(item.split()) <= _MAX_ITEM_WORDS for item in items)
         and not patterns["pairs"].search(listed)
@@ -96,7 +97,7 @@ def _items(found: _Found, value: str) -> list[tuple[str, str]]:
     )
     if is_list and _cleaned(found, items[0]):
         return [(head + item, item) for item in items]
-    return [(clause.text, value if rule.attribute == "birthday" else value.partition(",")[0])]
+    return [(clause.text, value if rule.attribute == "birthday" else _before(_PAUSE, value))]
 
 
 def _cleaned(found: _Found, value: str) -> str | None:
@@ -113,7 +114,8 @@ def _cleaned(found: _Found, value: str) -> str | None:
     is_person = rule.attribute in ("form-of-address", "family")  # "anh" may be a title here
     if language.values["empty"].match(value) and not is_person:
         return None
-    if rule.named and not (value[:1].isupper() or knowledge().places.is_known(_plain(value))):
+    is_name = rule.named == "capitalised" and value[:1].isupper()
+    if rule.named and not is_name and not knowledge().places.identify(_plain(value))[1]:
         return None
     return value if _WORD.search(value) else None
 
@@ -122,7 +124,8 @@ def _claim(found: _Found, text: str, words: str, speaker: str) -> Claim:
     language, rule, _, _ = found
     attribute = knowledge().attributes[rule.attribute]
     thing = language.article.sub("", words).strip('"“”')
-    value = " ".join(terms(thing))
+    is_homograph = language.values["homographs"].fullmatch(fold(thing))
+    value = thing.casefold() if is_homograph else " ".join(terms(thing)) or thing
     relation = "dislikes" if rule.stance == "dislike" else attribute.relation
     claim = Claim(
         text=text,

@@ -32,8 +32,8 @@ class Rule(NamedTuple):
     """The verb itself says that the old value is over, as "moved" does."""
     past: bool = False
     """It counts only with both of its dates."""
-    named: bool = False
-    """It counts only if its value is a known place, or begins with a capital."""
+    named: Literal["known", "capitalised"] | None = None
+    """It counts only if its value is a known place; or that, or begins with a capital."""
     lists: bool = False
 
 
@@ -50,6 +50,9 @@ class Places:
         if known := self._known.get(_joined(words)):
             return known, True
         parts = words.split()
+        town = self._known.get("".join(parts[:-1]))
+        if parts[-1:] in (["city"], ["area"]) and town and town not in self._regions:
+            return town, True
         for cut in range(1, len(parts)):
             if self._known.get("".join(parts[cut:])) in self._regions:
                 return self.identify(" ".join(parts[:cut]))[0], True
