@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mnemolog.engine import Engine
 from mnemolog.home import Home
+from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import projection_of
+from mnemolog.retention.reading import Reading
 from mnemolog.streams.errors import InvalidInput
 from mnemolog.streams.records import Draft, encode
 from mnemolog.transfer.files import Located, Source
@@ -61,8 +63,9 @@ class Import:
     def _append(self, source: Source) -> None:
         drafter = Drafter(self._home.hasher, self._defaults)
         drafts = (draft for _, draft in drafter.drafts(self._values("importing", source)))
+        before = self._wait(self._home.look())
         for batch in _batches(drafts):
-            self.outcomes += self._wait(_write(self._home, batch))
+            self.outcomes += self._wait(_write(self._home, batch, before))
         self.left_out += drafter.left_out
 
     def _restore(self, source: Source, backup: Backup) -> None:
@@ -83,12 +86,22 @@ class Import:
             yield value
 
 
-async def _write(home: Home, drafts: Sequence[Draft]) -> Counter[str]:
-    current = [draft for draft in drafts if not await _is_outdated(home, draft)]
+async def _write(home: Home, drafts: Sequence[Draft], before: Reading) -> Counter[str]:
+    """The log would drop a second copy by itself. Looking first lets the report say so."""
+    present: set[str] = set()
+    for topic in {projection_of(draft.kind).topic for draft in drafts}:
+        where = Where.of("identity", (draft.identity for draft in drafts))
+        stored = await home.gate.stores.groups.find(topic, where, before.ends, bodies=False)
+        present |= {record.identity for record in before.visible(stored) if record.origins}
+    new = [draft for draft in drafts if draft.identity not in present]
+    current = [draft for draft in new if not await _is_outdated(home, draft)]
     suppressed = (await home.write(current)).suppressed
-    tiers: Counter[str] = Counter(projection_of(draft.kind).tier for draft in current)
-    tiers.subtract(projection_of(draft.kind).tier for draft in suppressed)
-    return Counter({**tiers, "suppressed": len(suppressed), "outdated": len(drafts) - len(current)})
+    outcomes: Counter[str] = Counter(projection_of(draft.kind).tier for draft in current)
+    outcomes.subtract(projection_of(draft.kind).tier for draft in suppressed)
+    outcomes.update(
+        present=len(drafts) - len(new), outdated=len(new) - len(current), suppressed=len(suppressed)
+    )
+    return outcomes
 
 
 async def _is_outdated(home: Home, draft: Draft) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mnemolog.context.notes import MEMORY, RULES
 from mnemolog.streams.errors import InvalidInput
 from mnemolog.streams.values import check_json, parse_json
 
@@ -110,7 +111,7 @@ def _content(speaker: Fields, content: object) -> Iterator[Fields]:
     for block in _blocks(content):
         kind = str(block.get("type"))
         if (text := _text(block)) is not None:
-            texts += [text] if text else []
+            texts += [text] if text and not _is_recalled(text) else []
         elif kind.endswith("tool_use"):
             yield from said()
             yield _call(block.get("id"), block.get("name"), block.get("input"))
@@ -121,6 +122,12 @@ def _content(speaker: Fields, content: object) -> Iterator[Fields]:
         elif kind not in _REASONING:
             parts.append(block)
     yield from said()
+
+
+def _is_recalled(text: str) -> bool:
+    """Stored as a message, what `context` recalled would outlive the erasure of its sources."""
+    frames = (template.split("{}") for template in (MEMORY, RULES))
+    return any(text.startswith(start) and text.endswith(end) for start, end in frames)
 
 
 def _blocks(content: object) -> list[Fields]:

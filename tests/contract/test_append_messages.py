@@ -126,6 +126,18 @@ def test_messages_that_were_appended_as_events_are_recognised(memory):
     assert texts(memory.messages("t")) == ["a", "b", "c"]
 
 
+@pytest.mark.parametrize("format", ["openai", "anthropic"])
+def test_a_prompt_that_comes_back_stores_neither_its_memory_nor_its_turns_again(memory, format):
+    memory.remember("Has asthma", user="minh")
+    memory.append_messages(OPENAI, thread="t", user="minh")
+    before = memory.messages("t")
+    prompt = memory.context("t", user="minh", format=format).messages
+    assert "asthma" in str(prompt)
+    answer = {"role": "assistant", "content": "Vinh."}
+    memory.append_messages([*prompt, answer], thread="t", user="minh")
+    assert texts(memory.messages("t")) == [*texts(before), "Vinh."]
+
+
 def test_two_users_of_a_thread_can_say_the_same(memory):
     for user in ("minh", "lan"):
         memory.append_messages(chat("hello"), thread="t", user=user)

@@ -84,7 +84,7 @@ def test_import_is_safe_twice_and_returns_when_it_can_be_recalled(new_site, run)
         events[0]["text"]
     ]
     site.start_workers()
-    run(site, "import", "--user", "minh", input=lines(events))
+    assert "4 already here" in run(site, "import", "--user", "minh", input=lines(events)).stdout
     assert texts(site.open().replay(user="minh")) == ["My parrot is Kiwi", "yes", "yes"]
     assert texts(site.open("acme").replay(user="lan")) == ["elsewhere"]
 
