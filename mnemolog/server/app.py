@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from mnemolog.home import Home
-from mnemolog.server import openapi
+from mnemolog.server import console, openapi
 from mnemolog.server.admission import Admission
 from mnemolog.server.api import Api, answer
 from mnemolog.server.listening import listening
@@ -31,6 +31,7 @@ async def serving(
         Route("/v1/openapi.json", lambda _: answer(openapi.description())),
         Route("/v1/event.schema.json", lambda _: answer(openapi.event_schema())),
         *probes.routes(),
+        *console.routes(),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
     async with listening(app, host, port) as url:

@@ -13,16 +13,8 @@ from mnemolog.streams.events import DEFAULT_TENANT
 from mnemolog.streams.values import MAX_NAME_LENGTH
 
 WITHIN_A_TENANT = frozenset(
-    {
-        "create_key",
-        "api_keys",
-        "revoke_key",
-        "hold",
-        "release_hold",
-        "write_rule",
-        "retire_rule",
-        "status",
-    }
+    {"create_key", "api_keys", "revoke_key", "hold", "release_hold"}
+    | {"write_rule", "retire_rule", "parked", "rederive", "status"}
 )
 """The admin calls that a tenant's key may make. `status` has only counts, as /metrics does."""
 

@@ -1,16 +1,21 @@
 import json
 import os
 import subprocess
+from operator import add
 from pathlib import Path
+from typing import Annotated
 
 import jsonschema
 import pytest
+from langgraph.graph import StateGraph
 
 from mnemolog import Behind, Forbidden, InvalidInput, Memory, Unauthorized, Unavailable
+from mnemolog.langgraph import MnemologSaver, MnemologStore
 from mnemolog.server.wire import operations
+from mnemolog.settings import load_settings
 from tests.support.events import said, texts
 from tests.support.serving import client, listening
-from tests.support.sites import MNEMOLOG
+from tests.support.sites import MNEMOLOG, spawn_until_ready
 
 STREAMED = {"Accept": "application/x-ndjson"}
 
@@ -158,3 +163,40 @@ def test_the_node_example_runs(keyed, operator):
         "forgotten: hidden",
     ]
     assert list(operator.replay()) == []
+
+
+def test_a_call_with_a_callback_runs_in_the_client(operator):
+    operator.sync(operator.append(said("I live in Hue", thread="t")).position)
+    asked = {"user": "minh", "query": "where?"}
+    usual = operator.context("t", **asked, count_tokens=None)
+    counted = operator.context("t", **asked, count_tokens=len)
+    assert counted.messages == usual.messages
+    assert counted.tokens > usual.tokens
+
+
+def test_a_graph_keeps_its_checkpoints_and_items_through_a_server(operator):
+    def step(state, *, store):
+        store.put(("notes",), "last", {"seen": len(state)})
+        return [b"\xff\x00"]
+
+    builder = StateGraph(Annotated[list, add]).add_node(step).set_entry_point("step")
+    graph = builder.compile(MnemologSaver(operator), store=MnemologStore(operator))
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke(["a"], config)
+    assert graph.invoke(["b"], config) == ["a", b"\xff\x00", "b", b"\xff\x00"]
+    assert len(list(graph.get_state_history(config))) == 6
+    assert [item.value for item in graph.store.search(("notes",))] == [{"seen": 3}]
+
+
+def test_up_serves_at_the_address_that_it_writes_down(tmp_path):
+    up = spawn_until_ready(*MNEMOLOG, "up", "--home", tmp_path)
+    try:
+        written = load_settings(tmp_path).server
+        with Memory(f"http://{written.host}:{written.port}") as memory:
+            memory.sync(memory.append(said("hello")).position, timeout=120)
+            assert texts(memory.recall("hello", user="minh")) == ["hello"]
+            assert memory.status().kind == "cluster"
+    finally:
+        up.terminate()
+        up.communicate(timeout=90)
+    assert up.returncode == 0
