@@ -22,6 +22,14 @@ def test_a_forgotten_user_is_hidden_at_once_in_every_tier(memory):
     assert memory.erasure("ticket-41").id == erasure.id
 
 
+def test_forgetting_an_event_takes_only_what_was_learned_from_it(memory):
+    memory.sync(memory.append([said("I have asthma", id="first"), said("I like tea")]).position)
+    assert len(memory.facts(user="minh")) == 2
+    memory.forget(id="first")
+    assert texts(memory.facts(user="minh")) == ["I like tea"]
+    assert "asthma" not in repr(memory.recall("asthma", user="minh"))
+
+
 def test_similar_names_are_different_users(memory):
     users = ["john_doe", "john-doe", "john_doe2", "John_Doe", "o'neil", "%"]
     memory.append([said(f"note of {user}", user) for user in users])

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import tomlkit
 
 from mnemolog.stack.servers import KafkaServer, RedisServer, free_port, new_cluster_id
+from tests.support.planting import echo
 from tests.support.scripted_model import ScriptedModel, Status
 from tests.support.sites import MNEMOLOG
 
@@ -106,7 +107,7 @@ class Cluster(contextlib.ExitStack):
         threading.Thread(target=self._supervise, daemon=True).start()
 
     def _answer(self, question):
-        return {"facts": []} if self.model_is_up else Status(503)
+        return echo(question) if self.model_is_up else Status(503)
 
     def _listen(self, worker):
         with worker.stdout:

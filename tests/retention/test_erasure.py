@@ -9,14 +9,19 @@ from contextlib import contextmanager
 import pytest
 
 from mnemolog import Behind
+from mnemolog.projections.episodic import ERASED_EVENTS
+from mnemolog.projections.store.where import Where
+from mnemolog.projections.table import PROJECTIONS, projection_of
+from mnemolog.projections.thread.closing import MARKERS
 from mnemolog.retention.check import Check
-from mnemolog.streams.log import Message, partition_of
+from mnemolog.streams.log import RECORD_TOPICS, Message, partition_of
 from tests.support.events import said, texts
-from tests.support.planting import plant
+from tests.support.planting import echo, plant
 from tests.support.scanning import places_holding
+from tests.support.scripted_model import ScriptedModel, Status
 from tests.support.sites import eventually, on_home
 
-USER, MARKER = "minh.quokka", "ZEBRA7731"
+USER, MARKER = "minh-quokka", "ZEBRA7731"
 STEPS = ["_catch_up", "_count", "_remove", "_purge", "_compact", "_look_in_log", "_await_files"]
 
 
@@ -141,6 +146,46 @@ def test_what_is_forgotten_while_the_workers_are_stopped_never_yields_anything(n
     memory.rebuild()
     assert texts(memory.replay()) == ["I live in Hue"]
     assert places_holding(site, MARKER) == []
+
+
+def test_an_erasure_does_not_wait_for_a_stopped_extractor_nor_is_it_undone_by_it(new_site, kind):
+    with ScriptedModel(echo) as model:
+        site = new_site(kind, model=model.section())
+        memory = site.open()
+        plant(site, memory, USER, MARKER)
+        model.script, asked = (lambda question: Status(503)), len(model.asked)
+        memory.append([said(f"I work at {MARKER}", USER), said("I live in Hue", "user-7")])
+        eventually(lambda: len(model.asked) > asked)
+        assert memory.forget(user=USER, wait=True, timeout=200).state == "erased"
+        model.script = echo
+        memory.sync(timeout=200)
+        assert texts(memory.facts(user="user-7")) == ["I live in Hue"]
+        assert places_holding(site, MARKER) == []
+
+
+def test_every_projection_is_planted_in_and_so_shown_to_be_erased(new_site):
+    """When this fails for a new projection, make `plant` write to it."""
+
+    async def holding(home):
+        ends = (await home.look()).ends
+        find = home.gate.stores.groups.find
+        stored = [
+            r for topic in RECORD_TOPICS for r in await find(topic, Where(), ends, bodies=True)
+        ]
+        return {projection_of(r.kind).kinds for r in stored if MARKER.encode() in r.payload}
+
+    with ScriptedModel(echo) as model:
+        site = new_site(model=model.section())
+        memory = site.open()
+        memory.append([said(f"{MARKER}, as I said {n} times", USER) for n in range(25)])
+        plant(site, memory, USER, MARKER)
+        memory.write_rule("lockers", f"Never read out {MARKER}")
+        without_content = {ERASED_EVENTS.kinds, MARKERS.kinds}
+        assert on_home(memory, holding) == {one.kinds for one in PROJECTIONS} - without_content
+        memory.forget(user=USER, wait=True, timeout=200)
+        assert on_home(memory, holding) == {("rule",)}  # which is the tenant's, and no user's
+        memory.forget(everything=True, wait=True, timeout=200)
+        assert places_holding(site, MARKER) == []
 
 
 def test_an_idle_home_erases_by_itself(new_site, kind):

@@ -1,5 +1,10 @@
 """Writes a marker into every kind of record that can hold a user's content."""
 
+import json
+
+from langgraph.checkpoint.base import empty_checkpoint
+
+from mnemolog.langgraph import MnemologSaver, MnemologStore
 from tests.support.events import said, task
 
 
@@ -18,6 +23,14 @@ def plant(site, memory, user, marker):
     for version in range(2):
         memory.put_state(thread, {"code": marker, "version": version}, user=user)
     memory.write_page("locker", f"# Locker\n\nThe code is {marker}.", user=user)
+    memory.relate(user, "rents", f"Locker {marker}", user=user)
+    MnemologStore(memory).put(("users", user, "notes"), "locker", {"code": marker})
+    saver, versions = MnemologSaver(memory), {"code": 1}
+    config = {
+        "configurable": {"thread_id": f"graph-of-{user}", "checkpoint_ns": "", "user_id": user}
+    }
+    saved = empty_checkpoint() | {"channel_values": {"code": marker}, "channel_versions": versions}
+    saver.put_writes(saver.put(config, saved, {}, versions), [("code", marker)], "task")
     site.publish(
         "inbox",
         [
@@ -29,3 +42,12 @@ def plant(site, memory, user, marker):
     memory.sync(timeout=200)
     assert memory.messages(thread)  # which also puts the thread in Redis
     assert memory.get_state(thread)
+
+
+def echo(question):
+    """A script for a model that copies whatever it is shown into whatever it is asked for."""
+    if question.shape == "Candidates":
+        return {"facts": [{"text": question.data["message"]}]}
+    if question.shape == "Decision":
+        return {"action": "ADD"}
+    return {"summary": json.dumps(question.data)[:1000]}
