@@ -18,8 +18,10 @@ from mnemolog.context.steps import Step, to_steps
 from mnemolog.context.tokens import FRAME_TOKENS, estimate
 from mnemolog.context.window import Window
 from mnemolog.projections.semantic.facts import Fact
+from mnemolog.projections.semantic.summaries import current_summary
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.events import Event
+from mnemolog.streams.log import THREADS
 from mnemolog.streams.values import Name
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class ContextCalls(Calls):
         events, rules, facts = await asyncio.gather(
             calls.messages(thread, user=user), calls.rules(), calls.facts(user=user)
         )
-        settled, learned = await self._split_facts(facts, events, user)
+        settled, learned = _split(facts, events)
         rule_notes = [Note(rule.id, element("rule", rule.text, name=rule.name)) for rule in rules]
         ruled = block(RULES, rule_notes, int(max_tokens * _RULES_SHARE), count)
         known = block(MEMORY, settled, int(max_tokens * _FACTS_SHARE), count)
@@ -99,6 +101,8 @@ class ContextCalls(Calls):
             warnings.append(f"{len(rules) - len(ruled.ids)} rules do not fit; raise max_tokens")
         if window.near_limit:
             warnings.append("old tool results or turns will soon be cleared; save what matters")
+        if window.left_out and (summary := await self._thread_summary(thread, user=user)):
+            learned.append(Note("", element("summary", summary)))
         recalled: list[Note] = []
         if query and query.strip():
             try:
@@ -123,7 +127,7 @@ class ContextCalls(Calls):
         return Context(
             messages=messages,
             tokens=used + last.tokens,
-            sources=[*shown, *last.ids],
+            sources=[*shown, *filter(None, last.ids)],
             cleared_tokens=window.cleared_tokens,
             left_out=window.left_out,
             near_limit=window.near_limit,
@@ -133,19 +137,12 @@ class ContextCalls(Calls):
             changed_at=_first_change(previous or "", digests),
         )
 
-    async def _split_facts(
-        self, facts: Sequence[Fact], events: Sequence[Event], user: str | None
-    ) -> tuple[list[Note], list[Note]]:
-        """Those known when the thread began, and those learned since, which must not move it."""
-        early = facts
-        if events and facts:
-            early = await cast("AllCalls", self).facts(user=user, known_at=events[0].recorded_at)
-        ids = {fact.id for fact in early}
-        notes = [
-            Note(fact.id, element("fact", fact.text, since=fact.valid_from.date()))
-            for fact in sorted(facts, key=_precedence)
-        ]
-        return [n for n in notes if n.id in ids], [n for n in notes if n.id not in ids]
+    @call("read")
+    async def _thread_summary(self, thread: Name, *, user: Name | None = None) -> str | None:
+        """What a model has made of a thread so far, if the home has one."""
+        records = await (await self._home.look()).group(THREADS, self._labels("thread", thread))
+        summary = current_summary(records, None if user is None else self._labels.owner(user))
+        return summary.text if summary else None
 
     async def _recalled(
         self,
@@ -156,38 +153,44 @@ class ContextCalls(Calls):
         shown: Collection[str],
     ) -> list[Note]:
         calls, query = cast("AllCalls", self), query.strip()[:_LONGEST_QUERY]
-        procedures = await calls.procedures(query, user=user, k=2)
-        k = min(_RECALLED + len(shown), 10_000)
-        hits = await calls.recall(query, user=user, tiers=["semantic", "episodic"], k=k)
-        hits = [
-            hit
-            for hit in hits
-            if hit.id not in shown or (hit.tier == "episodic" and hit.thread != thread)
-        ][:_RECALLED]
         current = {fact.id: fact for fact in facts}
-        notes = [
+        # What someone said before changing their mind would argue with the current fact.
+        ended = [f for f in await calls.facts(user=user, past=True) if f.id not in current]
+        outdated = {source for fact in ended for source in fact.sources}
+        procedures = await calls.procedures(query, user=user, k=2)
+        k = min(_RECALLED + len(shown) + len(outdated), 10_000)
+        notes = []
+        for hit in await calls.recall(query, user=user, tiers=["semantic", "episodic"], k=k):
+            if hit.tier == "episodic":
+                if hit.id not in outdated and not (hit.thread == thread and hit.id in shown):
+                    text = hit.text[:_LONGEST_EPISODE]
+                    notes.append(Note(hit.id, element("episode", text, date=hit.time.date())))
+            elif hit.id not in shown:
+                page = Note(hit.id, element("page", hit.text))
+                notes.append(_fact_note(current[hit.id]) if hit.id in current else page)
+        return [
             Note(p.id, element("procedure", p.text, successes=p.successes, failures=p.failures))
             for p in procedures
-        ]
-        for hit in hits:
-            if hit.tier != "episodic":
-                fact = current.get(hit.id)
-                since = fact and fact.valid_from.date()
-                notes.append(
-                    Note(hit.id, element("fact" if fact else "page", hit.text, since=since))
-                )
-                continue
-            # What someone said before changing their mind would argue with the current fact.
-            then = await calls.facts(user=user, as_of=hit.time)
-            if not any(hit.id in fact.sources and fact.id not in current for fact in then):
-                text = hit.text[:_LONGEST_EPISODE]
-                notes.append(Note(hit.id, element("episode", text, date=hit.time.date())))
-        return notes
+        ] + notes[:_RECALLED]
+
+
+def _split(facts: Sequence[Fact], events: Sequence[Event]) -> tuple[list[Note], list[Note]]:
+    """Those known when the thread began, and those learned since, which must not move it."""
+    began = events[0].recorded_at if events else None
+    settled: list[Note] = []
+    learned: list[Note] = []
+    for fact in sorted(facts, key=_precedence):
+        (learned if began and fact.recorded_at >= began else settled).append(_fact_note(fact))
+    return settled, learned
+
+
+def _fact_note(fact: Fact) -> Note:
+    return Note(fact.id, element("fact", fact.text, since=fact.valid_from.date()))
 
 
 def _precedence(fact: Fact) -> tuple[bool, float, str]:
     """How to address and treat the user first, then the newest."""
-    standing = getattr(fact, "category", None) in ("address", "instruction")
+    standing = fact.category in ("address", "instruction")
     return not standing, -fact.valid_from.timestamp(), fact.id
 
 

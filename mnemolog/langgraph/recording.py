@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import pydantic_core
@@ -50,8 +51,10 @@ class Recorder:
     def to_events(
         self, messages: _Named, thread: str, user_id: str | None, agent: str | None
     ) -> list[Event]:
+        """Dated now, so that an erasure which overtakes them on their way covers them."""
+        now = datetime.now(UTC)
         return [
-            Event(**fields, thread=thread, user=user_id, agent=agent)
+            Event(**fields, time=now, thread=thread, user=user_id, agent=agent)
             for id, message in messages
             for fields in _fields(id, message)
         ]

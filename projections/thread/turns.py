@@ -26,7 +26,7 @@ def as_tasks(stored: RecordSet, offered: Sequence[Event]) -> list[Event]:
             added.append(event)
             continue
         request, types = turn[0], {earlier.type for earlier in turn}
-        place = {"user": request.user, "agent": event.agent, "thread": event.thread}
+        place = event.model_dump(include={"time", "agent", "thread"}) | {"user": request.user}
         # A run that names no user, such as one that resumes, goes on for the user who asked.
         own = [event.model_copy(update={"task": request.id, "user": event.user or request.user})]
         results = [earlier for earlier in turn if earlier.type == "tool_result"]
@@ -41,5 +41,5 @@ def as_tasks(stored: RecordSet, offered: Sequence[Event]) -> list[Event]:
     return added
 
 
-def _marker(type: str, request: Event, place: dict[str, str | None], **fields: object) -> Event:
+def _marker(type: str, request: Event, place: dict[str, object], **fields: object) -> Event:
     return Event(id=f"{request.id}/{type}", type=type, task=request.id, **place, **fields)

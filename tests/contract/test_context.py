@@ -46,6 +46,20 @@ def test_a_context_has_rules_facts_the_thread_and_last_what_fits_the_query(memor
     assert not re.search("peanuts|Hello again|never came", stranger)
 
 
+def test_only_the_new_form_of_address_reaches_the_context(memory):
+    memory.append(said("Gọi tôi là anh Minh", thread="monday", time="2026-03-02"))
+    memory.sync()
+    assert "anh Minh" in text_of(memory.context("t", user="minh"))
+    memory.append(said("Xin chào", thread="t"))
+    changed = "Đừng gọi tôi là anh nữa, gọi tôi là Minh"
+    memory.append(said(changed, thread="thursday", time="2026-03-05"))
+    memory.sync()
+    for query in (None, "Gọi tôi là gì?"):
+        text = text_of(memory.context("t", user="minh", query=query))
+        assert "Minh" in text
+        assert "anh Minh" not in text
+
+
 @both_formats
 def test_the_prefix_changes_only_at_a_clearing_and_a_warning_comes_first(memory, format):
     memory.append(said("Find it", thread="t"))

@@ -10,6 +10,7 @@ from mnemolog.context.tokens import estimate
 from mnemolog.context.window import Window
 from tests.support.events import said
 from tests.support.prompts import check_prompt, text_of
+from tests.support.scripted_model import ScriptedModel
 
 _texts = st.sampled_from(["", " ", "hi", "Đà Nẵng " * 40, "拿铁" * 900])
 _tools = st.fixed_dictionaries(
@@ -90,3 +91,17 @@ def test_a_long_result_is_cut_to_fit_by_the_callers_counter_and_the_request_stay
 )
 def test_the_default_count_is_no_lower_than_that_of_gpt2s_tokenizer(text, tokens):
     assert tokens <= estimate(text) <= 2 * tokens
+
+
+def test_a_summary_stands_in_for_the_turns_that_were_cut(new_site):
+    def answer(question):
+        return {"summary": "They counted."} if question.shape == "NewSummary" else {"facts": []}
+
+    with ScriptedModel(answer) as model:
+        memory = new_site(model=model.section(), facts={"summarise_every": 30}).open()
+        memory.append([said(f"Line {n}.", thread="t", role="assistant") for n in range(60)])
+        memory.append(said("Go on", thread="t"))
+        memory.sync()
+        assert "They counted." not in text_of(memory.context("t", user="minh"))
+        assert "They counted." in text_of(memory.context("t", user="minh", max_tokens=600))
+        assert "They counted." not in text_of(memory.context("t", user="lan", max_tokens=600))
