@@ -39,15 +39,17 @@ PARTS = {
 )
 @click.option("--events", default=1_000_000, show_default=True, help="How far `scale` goes.")
 @click.option("--settings", type=click.File("rb"), help="TOML with an [embedder] or a [search].")
+@click.option("--alone", is_flag=True, help="Leave the peers out of `quality`.")
 @click.option("--quick", is_flag=True, help="A small run, to see that everything works.")
-def main(parts, data, events, settings, quick) -> None:
+def main(parts, data, events, settings, alone, quick) -> None:
     """Run mnemolog on real Kafka beside its peers: the parts named, or all."""
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     rows: list[Row] = []
     with contextlib.ExitStack() as closing:
         scratch = Path(closing.enter_context(tempfile.TemporaryDirectory(prefix="mnemolog-bench-")))
-        rig = Rig(data, quick, events, tomllib.load(settings) if settings else {}, scratch, closing)
+        sections = tomllib.load(settings) if settings else {}
+        rig = Rig(data, quick, alone, events, sections, scratch, closing)
         for part in parts or PARTS:
             module, _, name = PARTS[part].partition(".")
             function = getattr(importlib.import_module(f"bench.{module}"), name)

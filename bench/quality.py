@@ -27,7 +27,7 @@ def rows(rig: Rig) -> Iterator[Row]:
         peers = [
             f"{name} {labelled.recall(rig.peer(name, labelled)['hits']):.3f}"
             for name in PEERS
-            if len(labelled.events) <= _MOST_EVENTS_FOR_PEERS
+            if not rig.alone and len(labelled.events) <= _MOST_EVENTS_FOR_PEERS
         ]
         target = _TARGETS.get(labelled.name)
         yield Row(

@@ -37,6 +37,7 @@ class Rig:
 
     data: Path
     quick: bool
+    alone: bool
     events: int
     settings: Json
     """Sections for every home's mnemolog.toml."""

@@ -1,6 +1,6 @@
 """The episodic tier: events as records, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 import orjson
@@ -30,7 +30,8 @@ def to_draft(event: Event, labels: Labels, recorded_at: int | None = None) -> Dr
         about=event.about,
         time=time,
     )
-    body = event.to_dict() | {"tenant": labels.tenant_name}
+    body = event.to_dict()
+    body["tenant"] = labels.tenant_name
     body.pop("recorded_at", None)
     body.pop("key", None)
     task = event.task or event.thread
@@ -48,25 +49,6 @@ def to_draft(event: Event, labels: Labels, recorded_at: int | None = None) -> Dr
         recorded_at=recorded_at,
         ttl=None if event.ttl is None else parse_duration(event.ttl),
     )
-
-
-def to_drafts(events: Iterable[Event], labels: Labels) -> list[Draft]:
-    batch = _BatchLabels(labels)
-    return [to_draft(event, batch) for event in events]
-
-
-class _BatchLabels(Labels):
-    """The events of a batch share a few users, agents and threads, which are hashed once."""
-
-    def __init__(self, labels: Labels) -> None:
-        vars(self).update(vars(labels))
-        self._known: dict[tuple[object, ...], str] = {}
-
-    def __call__(self, field: str, *values: object) -> str:
-        parts = (field, *values)
-        if (label := self._known.get(parts)) is None:
-            label = self._known[parts] = self._hasher(self.tenant_name, *parts)
-        return label
 
 
 def to_event(record: Record) -> Event:

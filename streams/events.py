@@ -86,7 +86,8 @@ class Event(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        check_json(self.data, "data")
+        if self.data:
+            check_json(self.data, "data")
         if self.type == "message" and self.text is None and not self.data:
             raise ValueError("text: a message needs text")
         if self.type == "tool_call" and not isinstance(self.data.get("tool"), str):

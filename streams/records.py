@@ -8,6 +8,7 @@ key removes the record: a tombstone wholly, *remains* by taking its place.
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -21,6 +22,8 @@ from mnemolog.streams.values import MAX_BYTES
 LOG_FORMAT = 1
 
 _MAX_HEAD_BYTES = 4 * 2**20
+_OPTIONAL = ("owner", "task", "variant", "time", "recorded_at", "ttl", "slot", "seen")
+_optional_of = attrgetter(*_OPTIONAL)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -126,11 +129,11 @@ def encode(draft: Draft, *, max_bytes: int = MAX_BYTES, as_remains: bool = False
         "v": LOG_FORMAT,
         "kind": draft.kind,
         "identity": draft.identity,
-        "origins": [tuple(origin) for origin in draft.origins],
+        "origins": list(map(tuple, draft.origins)),
         "sent": times.now(),
     }
-    for name in ("owner", "task", "variant", "time", "recorded_at", "ttl", "slot", "seen"):
-        if (value := getattr(draft, name)) not in (None, ""):
+    for name, value in zip(_OPTIONAL, _optional_of(draft), strict=True):
+        if value is not None and value != "":
             head[name] = value
     if as_remains:
         head["remains"] = True

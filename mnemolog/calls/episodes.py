@@ -36,7 +36,7 @@ class EpisodeCalls(Calls):
         """
         parsed = self._parse(events)
         try:
-            written = await self._home.write(episodic.to_drafts(parsed, self._labels))
+            written = await self._home.write([episodic.to_draft(e, self._labels) for e in parsed])
         except UnknownOutcome as error:
             error.events = tuple(parsed)
             raise

@@ -1,14 +1,16 @@
 """Searching every tier at once."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from mnemolog.calls.call import Calls, call
+from mnemolog.projections.pages.library import with_linked_pages
 from mnemolog.projections.projection import Scope
-from mnemolog.projections.search.corpus import LARGE
+from mnemolog.projections.search.corpus import LARGE, Corpus
 from mnemolog.projections.search.ranking import Hit, rank
 from mnemolog.projections.search.reranker import rerank
 from mnemolog.projections.table import PROJECTIONS
@@ -32,24 +34,30 @@ class RecallCalls(Calls):
         tiers: _Tiers | None = None,
         k: Count = 10,
         as_of: When | None = None,
+        linked: bool = False,
     ) -> list[Hit]:
         """The `k` memories that best fit a query, from the user's own and the tenant's shared ones.
 
         Filters combine with AND. With no user, thread or agent, only shared memory is searched.
+        With `linked`, pages bring the pages that they link to.
         """
         home, settings = self._home, self._home.settings.search
         await home.caught_up()
-        vector, reader = await asyncio.gather(home.gate.stores.embed_query(query), home.look())
         instant = None if as_of is None else to_instant(as_of)
-        scope = Scope(self._labels, user, agent, thread, instant, query=query, vector=vector)
-        corpora = [
-            corpus
-            for projection in PROJECTIONS
-            if projection.search and (tiers is None or projection.tier in tiers)
-            for corpus in await projection.search(reader, scope)
-        ]
+        scope = Scope(self._labels, user, agent, thread, instant, query=query)
+        wanted = [p for p in PROJECTIONS if tiers is None or p.tier in tiers]
+        # Only the semantic tier needs the query's vector to search, so the rest do not wait for it.
+        embedding = asyncio.ensure_future(home.gate.stores.embed_query(query))
+        embedding.add_done_callback(lambda done: done.cancelled() or done.exception())
+        reader, corpora = await home.look(), list[Corpus]()
+        for projection in sorted(wanted, key=lambda projection: projection.tier == "semantic"):
+            if projection.tier == "semantic" and scope.vector is None:
+                scope = replace(scope, vector=await embedding)
+            corpora += await projection.search(reader, scope) if projection.search else ()
+        vector = await embedding
         depth = max(k, settings.rerank_depth) if settings.reranker else k
         ranking = partial(rank, corpora, query, vector, depth, now=instant)
         is_large = sum(len(corpus.documents) for corpus in corpora) > LARGE
         hits = await asyncio.to_thread(ranking) if is_large else ranking()
-        return (await rerank(settings, query, hits))[:k]
+        hits = (await rerank(settings, query, hits))[:k]
+        return await with_linked_pages(reader, scope, hits) if linked else hits

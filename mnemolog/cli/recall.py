@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--tiers", multiple=True, help="episodic, semantic or procedural; commas or repeats.")
 @click.option("-k", "--k", type=int, default=10, show_default=True, help="How many hits.")
 @click.option("--as-of", metavar="TIME", help="What had happened, and was true, by then.")
+@click.option("--linked", is_flag=True, help="Pages bring the pages that they link to.")
 @click.option("--explain", is_flag=True, help="Show what each score is the sum of.")
 @json_option
 @with_memory

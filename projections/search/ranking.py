@@ -6,12 +6,11 @@ or apply alike to a document that stands alone, so a fact starts level with the 
 
 import re
 from bisect import bisect_right, insort
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +54,15 @@ class Hit:
     """What the score is the sum of."""
 
 
+class _Candidate(NamedTuple):
+    score: float
+    place: int
+    """Among the documents of all the corpora, end to end."""
+    document: Document
+    repeat: float = 0
+    crowding: float = 0
+
+
 def rank(
     corpora: Iterable[Corpus], query: str, vector: Scores, k: int, *, now: int | None = None
 ) -> list[Hit]:
@@ -77,31 +85,33 @@ def rank(
     # Rounded, the sum does not depend on the order in which documents happened to be loaded.
     scores = np.add.reduce(list(signals.values())).round(6)
 
-    candidates = _best_first(searched, starts, scores, k + _SPARE_CANDIDATES)
+    chosen = _varied(_best_first(searched, starts, scores, k + _SPARE_CANDIDATES), k)
+    places = [one.place for one in chosen]
+    penalties = [[one.repeat for one in chosen], [one.crowding for one in chosen]]
+    shares = np.array([*(own[places] for own in signals.values()), *penalties]).round(4)
+    names = [*signals, "repeat", "crowding"]
     return [
-        _hit(document, score, {name: own[at] for name, own in signals.items()} | penalties)
-        for score, at, document, penalties in _varied(candidates, scores, k)
+        _hit(one, {name: share for name, share in zip(names, own, strict=True) if share})
+        for one, own in zip(chosen, shares.T.tolist(), strict=True)
     ]
 
 
-def _varied(
-    candidates: Iterable[tuple[int, Document]], scores: _Signal, k: int
-) -> list[tuple[float, int, Document, dict[str, float]]]:
+def _varied(candidates: Iterable[_Candidate], k: int) -> list[_Candidate]:
     """The best `k`, once each has paid for the better ones that say the same or share its thread."""
-    chosen: list[tuple[float, int, Document, dict[str, float]]] = []
+    chosen: list[_Candidate] = []
     wordings = set()
-    turns: Counter[str] = Counter()
-    for at, document in candidates:
-        if len(chosen) == k and scores[at] <= chosen[-1][0]:
+    turns: dict[str, int] = {}
+    for score, place, document, _, _ in candidates:
+        if len(chosen) == k and score <= chosen[-1].score:
             break
         wording = (document.tier, document.words.tobytes() or document.text)
         repeat = _REPEAT * (wording in wordings)
-        crowding = _CROWDING * min(turns[document.sequence], _MOST_CROWDED)
         wordings.add(wording)
-        turns[document.sequence] += bool(document.sequence)
-        penalties = {"repeat": repeat, "crowding": crowding}
-        score = float(scores[at]) + repeat + crowding
-        insort(chosen, (score, at, document, penalties), key=lambda one: -one[0])
+        before = turns.get(document.sequence, 0)
+        crowding = _CROWDING * min(before, _MOST_CROWDED)
+        turns[document.sequence] = before + bool(document.sequence)
+        paid = _Candidate(score + repeat + crowding, place, document, repeat, crowding)
+        insort(chosen, paid, key=lambda one: -one.score)
         del chosen[k:]
     return chosen
 
@@ -162,32 +172,34 @@ def _named(names: set[str], query: str) -> set[str]:
 
 def _best_first(
     corpora: Sequence[Corpus], starts: Numbers, scores: _Signal, count: int
-) -> Iterator[tuple[int, Document]]:
+) -> Iterator[_Candidate]:
     """Equals come newest first, then by name, which no rebuild can change."""
     count = min(count, len(scores))
-    candidates = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    places = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
     bounds = starts.tolist()
-    for _, run in groupby(candidates[np.argsort(-scores[candidates])].tolist(), scores.item):
+    for score, run in groupby(places[np.argsort(-scores[places])].tolist(), scores.item):
         equals = []
-        for at in run:
-            which = bisect_right(bounds, at) - 1
-            equals.append((at, corpora[which].documents[at - bounds[which]]))
-        yield from sorted(equals, key=lambda one: _precedence(one[1]))
+        for place in run:
+            which = bisect_right(bounds, place) - 1
+            equals.append(_Candidate(score, place, corpora[which].documents[place - bounds[which]]))
+        yield from sorted(equals, key=_precedence) if len(equals) > 1 else equals
 
 
-def _precedence(document: Document) -> tuple[int, str, str, str, str]:
+def _precedence(candidate: _Candidate) -> tuple[int, str, str, str, str]:
+    document = candidate.document
     return -document.time, document.tier, document.id, document.thread or "", document.user or ""
 
 
-def _hit(document: Document, score: float, signals: dict[str, float]) -> Hit:
+def _hit(candidate: _Candidate, signals: dict[str, float]) -> Hit:
+    document = candidate.document
     return Hit(
         document.id,
         document.tier,
         document.text,
-        round(score, 4),
+        round(candidate.score, 4),
         times.to_datetime(document.time),
         document.user,
         document.thread,
         list(document.sources),
-        {name: round(float(value), 4) for name, value in signals.items() if abs(value) >= 5e-5},
+        signals,
     )

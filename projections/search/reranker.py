@@ -8,7 +8,7 @@ from mnemolog.projections.search.ranking import Hit
 from mnemolog.projections.search.settings import SearchSettings
 from mnemolog.streams.errors import InvalidInput
 
-_WEIGHT = 0.5
+_WEIGHT = 0.25
 
 _pool = encoders.new_pool("rerank")
 

@@ -77,8 +77,8 @@ class WorkingSets:
 
         While no row goes, the records of one answer begin with those of the one before.
         """
-        cache = self.cache
-        known: _WorkingSet = cache.get((topic, where)) or _WorkingSet(
+        cache, key = self.cache, (topic, where.terms)
+        known: _WorkingSet = cache.get(key) or _WorkingSet(
             dict.fromkeys(self._partitions(topic, where), _Part()), RecordSet(), 1024
         )
         whole = topic != EPISODES or where.values("owner") or where.values("group")
@@ -101,7 +101,7 @@ class WorkingSets:
                 parts[partition] = part._replace(records=part.records[-limit:])
         working = _grown(known, parts)
         if working.size <= _CACHE_BYTES:
-            cache[topic, where] = working
+            cache[key] = working
         return working.records
 
     async def _refresh(

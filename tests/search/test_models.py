@@ -123,4 +123,4 @@ def test_a_reranker_has_its_say_on_more_hits_than_are_asked_for(new_site, tmp_pa
     memory.append([said("tea", id="short"), said("and so on " * 20, thread="b", id="long")])
     memory.sync()
     (hit,) = memory.recall("tea", user="minh", k=1)
-    assert (hit.id, hit.signals["reranker"]) == ("long", 29.5)
+    assert (hit.id, hit.signals["reranker"]) == ("long", 14.75)
