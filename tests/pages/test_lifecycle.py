@@ -34,11 +34,11 @@ def test_links_and_tags_survive_a_rebuild_and_go_with_an_erased_page(site):
     memory = site.open()
     memory.write_page("filter", FILTER, user="minh")
     memory.write_rule("grind", "Weigh the beans")
-    memory.sync()
+    memory.sync(timeout=240)
     alone = memory.pages(user="minh")
     page = memory.write_page("ZEBRA-notes", "An old ZEBRA revision", user="minh")
     memory.write_page("ZEBRA-notes", ESPRESSO, user="minh", overwrite=True)
-    memory.sync()
+    memory.sync(timeout=240)
 
     def everything():
         return memory.pages(user="minh"), memory.recall("coffee", user="minh"), memory.rules()
@@ -63,7 +63,7 @@ def test_a_models_notes_are_replayed_and_erased_with_any_page_that_it_saw(kind, 
             ("QUAGGA", ESPRESSO, {"user": "minh"}),
         ):
             page = memory.write_page(name, text, **owner)
-            memory.sync()
+            memory.sync(timeout=240)
         live = newest, neighbour, shared = memory.pages(user="minh")
         assert (newest.links, newest.keywords) == (["visas"], ["keyword-QUAGGA"])
         assert (neighbour.tags, neighbour.text) == (["tag-filter", "evolved-QUAGGA"], FILTER)

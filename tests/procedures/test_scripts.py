@@ -23,7 +23,7 @@ def test_a_script_is_revised_on_failure_rebuilt_without_the_model_and_erased(kin
     memory = site.open()
     for name in "ab":
         memory.append(task("Refund my kettle", ["find_order", "refund"], name=name))
-        memory.sync()
+        memory.sync(timeout=240)
     (first,) = memory.procedures("refund")
     assert (first.script, len(model.asked)) == ("Just do it", 1)
 
@@ -31,7 +31,7 @@ def test_a_script_is_revised_on_failure_rebuilt_without_the_model_and_erased(kin
     failure[2]["data"]["error"] = "ZEBRA declined"
     failure[-1] |= {"text": "Mind ZEBRA", "data": {"success": False, "procedure": first.id}}
     memory.append(failure)
-    memory.sync()
+    memory.sync(timeout=240)
     (revised,) = memory.procedures("refund", user="lan")
     assert "in place of step 1, find_order" in revised.script
     assert revised.script in revised.text
@@ -52,6 +52,6 @@ def test_a_model_that_talks_nonsense_leaves_the_steps(new_site, model):
     model.script = lambda question: "I would rather not."
     memory = new_site(model=model.section(), facts=WITHOUT_FACTS).open()
     memory.append(task("Refund my kettle", ["refund"]))
-    memory.sync()
+    memory.sync(timeout=240)
     assert [(p.tools, p.script) for p in memory.procedures("refund")] == [(["refund"], None)]
     assert model.asked
