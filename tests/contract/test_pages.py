@@ -88,6 +88,20 @@ def test_a_new_page_changes_its_neighbours_links_tags_and_context(memory):
     assert memory.read_pages(["filter"], user="minh") == [before]
 
 
+def test_recall_brings_linked_pages_along_and_history_keeps_revisions(memory):
+    old = memory.write_page("espresso", "Draft", user="minh")
+    memory.write_page("espresso", ESPRESSO + " See [[visas]].", user="minh", overwrite=True)
+    visas = memory.write_page("visas", VISAS, shared=True)
+    memory.sync()
+    assert ids(memory.recall("espresso", user="minh", k=1)) == [old.id]
+    assert ids(memory.recall("espresso", user="minh", k=1, linked=True)) == [old.id, visas.id]
+    first, second = memory.history(old.id, user="minh")
+    assert (first.text, first.valid_to, second.valid_to) == ("Draft", second.valid_from, None)
+    assert memory.history(old.id) == [first, second]
+    with pytest.raises(NotFound):
+        memory.history(old.id, user="lan")
+
+
 def test_a_shared_page_draws_on_no_users_page(memory):
     memory.write_page("filter", FILTER + " See [[espresso]].", shared=True)
     memory.sync()
