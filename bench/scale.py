@@ -1,9 +1,8 @@
 """Ten times the events, at 1,000 a user; and one user with a great many. The vectors are synthetic."""
 
+import importlib
 import re
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +41,9 @@ def rows(rig: Rig) -> Iterator[Row]:
         after = _grow(rig, home, process.pid, range(small, large))
     at, then = f"at {large:,} events", f"at {small:,}:"
     yield cost_row(f"`recall` p95 {at}", after.later_p95_ms, then, before.later_p95_ms, 2)
-    yield cost_row(f"a user's first `recall` p95 {at}", after[0], then, before.first_p95_ms, 2)
+    yield cost_row(
+        f"a user's first `recall` p95 {at}", after.first_p95_ms, then, before.first_p95_ms, 2
+    )
     memory = cost_row(
         f"worker's peak memory {at}", after.worker_mb, then, before.worker_mb, 1.5, "MB"
     )
@@ -89,9 +90,9 @@ def _grow(rig: Rig, home: Path, pid: int, numbers: range) -> _Stage:
             timed(memory.recall, one["question"], user=asked[at % len(asked)])
             for at, one in enumerate(rig.locomo.questions)
         ]
-    view_bytes = _size(home, "views/**/*")
-    command = [sys.executable, "-m", "mnemolog", "rebuild", "--home", str(home)]
-    rebuild_s = timed(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+        view_bytes = _size(home, "views/**/*")
+        importlib.import_module("lancedb")  # or its seconds would flatter the larger run
+        rebuild_s = timed(memory.rebuild)
     return _Stage(p50_p95_ms(first)[1], p50_p95_ms(later)[1], worker_mb, rebuild_s, view_bytes)
 
 
