@@ -74,7 +74,9 @@ async def _anthropic(settings: ModelSettings) -> AsyncIterator[Send]:
                 extra_body=dict(settings.options),
             )
             text = "".join(block.text for block in message.content if block.type == "text")
-            return Reply(text, message.usage.input_tokens, message.usage.output_tokens)
+            used = message.usage
+            cached = (used.cache_read_input_tokens or 0) + (used.cache_creation_input_tokens or 0)
+            return Reply(text, used.input_tokens + cached, used.output_tokens)
 
     client = anthropic.AsyncAnthropic(**_connection(settings))
     async with client:

@@ -60,7 +60,11 @@ class Edges:
 
     def __init__(self, records: RecordSet) -> None:
         self.at: dict[str, list[Edge]] = defaultdict(list)
+        self.speakers: set[str] = set()
+        """Nearly every fact drawn from someone's words names them, so naming them tells nothing."""
         for interval in records.folded(timeline).intervals:
+            if "decider" in (body := interval.first.body):
+                self.speakers.add(node_of(body.get("speaker") or body["user"]))
             for triple in triples_of(interval):
                 near, far = node_of(triple.subject), node_of(triple.object)
                 alias = node_of(triple.relation) in _ALIASING
@@ -69,7 +73,7 @@ class Edges:
                 )
                 self.at[far].append(Edge(triple.object, triple.object_type, near, alias, interval))
         self.by_term: dict[str, list[tuple[frozenset[str], str]]] = defaultdict(list)
-        for node in self.at:
+        for node in self.at.keys() - self.speakers:
             if words := frozenset(terms(node)):
                 self.by_term[max(words, key=len)].append((words, node))
 
@@ -80,6 +84,7 @@ class Graph:
     def __init__(self, owners: Iterable[RecordSet], shows: Callable[[Interval], bool]) -> None:
         self._owners = [records.folded(Edges) for records in owners]
         self._shows = shows
+        self.speakers = set[str]().union(*(edges.speakers for edges in self._owners))
 
     def named_in(self, text: str) -> list[str]:
         """The nodes whose every word is in the text. "2023 budget" beats "budget"."""
@@ -109,7 +114,7 @@ class Graph:
                 share = closeness / max(1.0, math.log(len(edges) or 1))
                 for edge in edges:
                     reached.setdefault(edge.interval, Reached(hop, share))
-                    if not _is_speaker(edge):
+                    if edge.other not in self.speakers:
                         onward[edge.other] = max(onward.get(edge.other, 0), 0.8 * share)
             frontier = onward
         return reached
@@ -137,9 +142,3 @@ class Graph:
             others = (edge.other for edge in self._edges([known]) if edge.is_alias)
             nodes += [other for other in dict.fromkeys(others) if other not in nodes]
         return nodes
-
-
-def _is_speaker(edge: Edge) -> bool:
-    """Whether it leads to whoever stated it, whom nearly every fact of theirs names."""
-    body = edge.interval.first.body
-    return "decider" in body and edge.other == node_of(body.get("speaker") or body["user"])

@@ -29,10 +29,14 @@ _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 def passages(record: Record) -> list[str]:
     if record.kind != ASSERTION:
         return []
-    body = record.body
-    triples = (f"{t['subject']} {t['relation']} {t['object']}" for t in body.get("triples", ()))
-    # The rules' triples only repeat the text, with a name in the place of "I".
-    return list(dict.fromkeys([body["text"], *(() if body.get("decider") == "rules" else triples)]))
+    triples = record.body["triples"] if _is_relation(record) else ()
+    spelled = (f"{t['subject']} {t['relation']} {t['object']}" for t in triples)
+    return list(dict.fromkeys([record.body["text"], *spelled]))
+
+
+def _is_relation(assertion: Record) -> bool:
+    """The rules' triples only repeat the text, with a name in the place of "I"."""
+    return "triples" in assertion.body and assertion.body.get("decider") != "rules"
 
 
 class _Index:
@@ -41,6 +45,7 @@ class _Index:
     def __init__(self, records: RecordSet) -> None:
         self.documents = {i: _document(i) for i in records.folded(timeline).intervals}
         self.intervals = {document: interval for interval, document in self.documents.items()}
+        self.has_relations = any(_is_relation(interval.first) for interval in self.documents)
         self._changes = sorted(at for i in self.documents for at in (i.start, i.end))
         self._last = (-1, Corpus([]))
 
@@ -90,20 +95,27 @@ def _lifts(
     graph: Graph, scope: Scope, indexes: Sequence[_Index], corpora: Sequence[Corpus]
 ) -> dict[Interval, float]:
     if named := graph.named_in(scope.query):
-        return {i: _NAMED_LIFT * way.closeness for i, way in graph.around(named, _HOPS).items()}
+        return {
+            interval: _NAMED_LIFT * way.closeness
+            for interval, way in graph.around(named, _HOPS).items()
+            if way.hops > 1 or _is_relation(interval.first)
+        }
     best, nearest = -np.inf, None
     for index, corpus in zip(indexes, corpora, strict=True):
-        if corpus.documents and scope.vector is not None:
+        if index.has_relations and corpus.documents and scope.vector is not None:
             cosines = np.nan_to_num(corpus.similarities(scope.vector), nan=-1)
             if cosines.max() > best:
                 best, nearest = (
                     cosines.max(),
                     index.intervals[corpus.documents[int(cosines.argmax())]],
                 )
-    if nearest is None or nearest.first.body.get("decider") == "rules":
+    if nearest is None or not _is_relation(nearest.first):
         return {}
-    ends = [node_of(name) for t in triples_of(nearest) for name in (t.subject, t.object)]
-    return {i: _MATCHED_LIFT * way.closeness for i, way in graph.around(ends, _HOPS - 1).items()}
+    ends = {node_of(name) for t in triples_of(nearest) for name in (t.subject, t.object)}
+    ends -= graph.speakers
+    return {
+        i: _MATCHED_LIFT * way.closeness for i, way in graph.around(sorted(ends), _HOPS - 1).items()
+    }
 
 
 def _past_years(query: str, instant: int) -> list[tuple[int, int]]:

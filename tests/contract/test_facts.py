@@ -269,6 +269,16 @@ def test_one_recall_follows_relations_through_an_alias(company):
     assert "treasurer" not in " ".join(texts(company.recall("who is treasurer?")))
 
 
+def test_a_question_that_names_no_entity_starts_from_its_nearest_triple(memory):
+    memory.relate("Orsolya", "is the veterinarian for", "Tamarind", user="minh")
+    memory.relate("Orsolya", "sits in", "B7", user="minh")
+    memory.relate("Piet", "sits in", "B8", user="minh")
+    memory.relate("Piet", "audits", "Quillon", user="minh")
+    memory.sync()
+    found = texts(memory.recall("which animal doctor?", user="minh", k=2))
+    assert found == ["Orsolya is the veterinarian for Tamarind", "Orsolya sits in B7"]
+
+
 def test_the_graph_is_walked_as_far_as_asked_and_as_it_was(company):
     def around(**options):
         return {t.relation for f in company.related("2023 Budget", **options) for t in f.triples}
