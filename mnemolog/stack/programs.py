@@ -36,12 +36,12 @@ def java() -> Path:
     ):
         if found and _java_version(found) >= _OLDEST_JAVA:
             return Path(found)
-    return _from_conda_forge("openjdk", ">=21,<26") / "lib/jvm/bin/java"
+    return from_conda_forge("openjdk", ">=21,<26") / "lib/jvm/bin/java"
 
 
 def redis_server() -> Path:
     found = shutil.which("redis-server")
-    return Path(found) if found else _from_conda_forge("redis-server", ">=7") / "bin/redis-server"
+    return Path(found) if found else from_conda_forge("redis-server", ">=7") / "bin/redis-server"
 
 
 def kafka_jars() -> list[Path]:
@@ -95,7 +95,7 @@ def _java_version(program: str) -> int:
     return int(match[1]) if match else 0
 
 
-def _from_conda_forge(package: str, versions: str) -> Path:
+def from_conda_forge(package: str, versions: str) -> Path:
     prefix = cache_folder() / package
     complete = prefix / ".complete"
     with FileLock(prefix.with_suffix(".lock")):

@@ -33,7 +33,7 @@ def manifests():
 
 def test_the_compose_file_is_valid_and_probes_the_ports_that_it_opens():
     arguments = ("-f", DEPLOY / "compose.yaml", "config", "--format", "json")
-    compose = programs._from_conda_forge("docker-compose", ">=2") / "bin/docker-compose"
+    compose = programs.from_conda_forge("docker-compose", ">=2") / "bin/docker-compose"
     services = json.loads(subprocess.check_output([compose, *arguments], timeout=120))["services"]
     for name in ("worker", "server"):
         port = options_of(services[name]["command"])["port"]

@@ -32,7 +32,7 @@ class SeaweedServer(Server):
             ports |= {free_port()} - {self.port}
         services = ("master", "volume", "filer")
         options = [f"{name}.port{kind}" for name in services for kind in ("", ".grpc")]
-        weed = shutil.which("weed") or programs._from_conda_forge("seaweedfs", ">=4") / "bin/weed"
+        weed = shutil.which("weed") or programs.from_conda_forge("seaweedfs", ">=4") / "bin/weed"
         return [
             weed,
             "server",

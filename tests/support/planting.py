@@ -15,7 +15,7 @@ def plant(site, memory, user, marker):
             said(f"My locker code is {marker}. I live in {marker}.", user, id="planted"),
             said(f"Noted: {marker}", None, thread, role="assistant"),
             said(f"Send it to {marker}", "sender", "shipping", about=[user]),
-            *task(f"Open locker {marker}", ["unlock"], user=user, name=f"task-of-{user}"),
+            *task(f"Open locker {marker}", [f"unlock_{marker}"], user=user, name=f"task-of-{user}"),
         ]
     )
     memory.remember(f"Code was {marker}", user=user, key="code")
@@ -50,4 +50,7 @@ def echo(question):
         return {"facts": [{"text": question.data["message"]}]}
     if question.shape == "Decision":
         return {"action": "ADD"}
-    return {"summary": json.dumps(question.data)[:1000]}
+    shown = json.dumps(question.data)[:1000]
+    if question.shape == "PageNotes":
+        return {"keywords": [], "tags": [], "context": shown, "links": [], "updates": []}
+    return {"summary" if question.shape == "NewSummary" else "text": shown}
