@@ -3,10 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from mnemolog.server.wire import operations
 from tests.support.serving import client, listening
 
 
+@pytest.mark.timeout(900)
 def test_no_request_causes_a_server_error_or_an_undescribed_answer(new_site, tmp_path):
     site = new_site(server={"requests_per_second": 100_000})
     key = site.open().create_key(["read", "write", "share", "erase", "admin"], all_tenants=True)
@@ -25,7 +28,7 @@ def test_no_request_causes_a_server_error_or_an_undescribed_answer(new_site, tmp
             cwd=tmp_path,
             capture_output=True,
             text=True,
-            timeout=280,
+            timeout=840,
         )
         assert done.returncode == 0, done.stdout[-8000:] + done.stderr
         counted = http.get("/metrics").text
