@@ -11,7 +11,8 @@ def as_tasks(stored: RecordSet, offered: Sequence[Event]) -> list[Event]:
     """The offered events that a thread lacks, each in the task of the user's last message.
 
     The task starts at its first tool call, so that small talk makes none. It finishes when the
-    assistant has the last word, and has failed if the last tool result was an error.
+    assistant has the last word, and has failed if the last tool result was an error. A request
+    of no user makes none either, since its run would be shown to every user.
     """
     records = stored.of_kind(episodic.EVENT)
     known = {record.body["id"] for record in records}
@@ -22,7 +23,7 @@ def as_tasks(stored: RecordSet, offered: Sequence[Event]) -> list[Event]:
     for event, following in zip(fresh, [*fresh[1:], None], strict=False):
         if event.role == "user":
             turn = [event]
-        elif not turn:
+        if not turn or turn[0].user is None:
             added.append(event)
             continue
         request, types = turn[0], {earlier.type for earlier in turn}

@@ -229,6 +229,19 @@ def test_messages_become_episodes_once_and_teach_a_procedure(memory, open_memory
     assert (list(procedure.tools), procedure.successes) == (["track_parcel"], 2)
 
 
+def test_a_turn_of_no_user_is_recorded_and_teaches_nobody(memory):
+    call = {"name": "balance", "args": {"card": 4111}, "id": "c1"}
+    turn = [AIMessage("", tool_calls=[call]), ToolMessage("55", tool_call_id="c1"), AIMessage("55")]
+    graph = chain(
+        MnemologSaver(memory, record=True), MessagesState, act=lambda _: {"messages": turn}
+    )
+    graph.invoke({"messages": [("user", "What is the balance of card 4111?")]}, on())
+    memory.sync()
+    kinds = [event.role or event.type for event in memory.messages("t")]
+    assert kinds == ["user", "tool_call", "tool_result", "assistant"]
+    assert memory.procedures("my balance", user="lan") == []
+
+
 def test_bad_arguments_are_refused_and_delete_nothing(memory):
     saver = MnemologSaver(memory)
     saver.put(on(), empty_checkpoint(), {}, {})
