@@ -18,8 +18,12 @@ from mnemolog.projections.pages.revision import (
     pages_group,
 )
 from mnemolog.projections.revisions import Expected, check_version
-from mnemolog.streams.errors import Conflict, NotFound
-from mnemolog.streams.labels import Origin
+from mnemolog.retention.ledger import ERASURE
+from mnemolog.retention.requests import Asked, prepare
+from mnemolog.retention.scopes import DeletionScope
+from mnemolog.streams import times
+from mnemolog.streams.errors import Conflict, InvalidInput, NotFound
+from mnemolog.streams.labels import Origin, random_label
 from mnemolog.streams.records import Record
 from mnemolog.streams.times import When, to_instant
 from mnemolog.streams.values import Name
@@ -92,7 +96,7 @@ class PageCalls(Calls):
     async def rename_page(
         self, name: Name, new_name: Name, *, user: Name | None = None, shared: bool = False
     ) -> Page:
-        """Move a page to a name that is free. It gets a new id, and its history stays behind."""
+        """Move a page to a name that is free. It gets a new id, and the old one is erased."""
         check_owner(user, shared)
         check_name(new_name)
         old = (await Library.open(await self._home.look(), self._labels, user)).find(name)
@@ -107,13 +111,12 @@ class PageCalls(Calls):
                 raise Conflict("a page with the new name exists")
             return old.body | {"name": new_name}
 
-        origins = [self._page_origin(new_name, user), *old.origins]
+        inherited = old.origins if in_place else [self._moved(origin) for origin in old.origins]
+        origins = [self._page_origin(new_name, user), *inherited]
         record = await self._revise_page(user, origins, decide)
         assert record is not None
         if not in_place:  # second, so that a failure leaves two copies rather than none
-            await self.delete_page(
-                old.body["name"], user=user, shared=shared, expected_version=old.identity
-            )
+            await self._vacate(old)
         return as_written(record)
 
     @call("read")
@@ -149,6 +152,26 @@ class PageCalls(Calls):
     ) -> Origin:
         id = page_id(self._labels, user, name)
         return self._labels.origin(id, id=id, user=user, agent=agent, thread=thread)
+
+    def _moved(self, origin: Origin) -> Origin:
+        """Still of its user, agent and thread, and out of reach of the old id's erasure."""
+        id = self._labels("id", origin.ref)
+        others = tuple(mark for mark in origin.others if mark != id)
+        return origin._replace(ref=self._labels("renamed", origin.ref), others=others)
+
+    async def _vacate(self, old: Record) -> None:
+        """Revisions left under the old name would outlive an erasure of the new id."""
+        user, gate = old.body["user"], self._home.gate
+        # Dated before the deletion, so that it spares a page which takes the name next.
+        at = max(times.now(), old.recorded_at)
+        await self.delete_page(
+            old.body["name"], user=user, shared=user is None, expected_version=old.identity
+        )
+        scope = DeletionScope(tenant=self._labels.tenant_name, id=old.slot, user=user)
+        (request,) = await prepare(gate, [Asked(random_label(), scope, at=at)])
+        if isinstance(request, InvalidInput):
+            raise request
+        await gate.ledger.record(ERASURE, [request])
 
     async def _revise_page(
         self,

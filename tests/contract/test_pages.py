@@ -128,3 +128,17 @@ def test_forgetting_a_thread_takes_its_edit_and_those_built_on_it(memory):
 def test_a_name_that_could_leave_the_root_is_refused(memory, name):
     with pytest.raises(InvalidInput, match="page name"):
         memory.write_page(name, "text", user="minh")
+
+
+def test_a_rename_leaves_no_text_under_the_old_name(memory):
+    old = memory.write_page("a", "PIN 4411", user="minh")
+    memory.write_page("a", "PIN 4412", user="minh", overwrite=True)
+    memory.rename_page("a", "b", user="minh")
+    memory.rename_page("b", "a", user="minh")
+    moved = memory.rename_page("a", "c", user="minh")
+    with pytest.raises(NotFound):
+        memory.history(old.id, user="minh")
+    memory.write_page("a", "another page", user="minh")
+    assert texts(memory.pages(user="minh")) == ["another page", "PIN 4412"]
+    memory.forget(id=moved.id)
+    assert texts(memory.pages(user="minh")) == texts(memory.history(old.id)) == ["another page"]

@@ -109,3 +109,13 @@ def test_the_command_line_writes_and_reads_pages_and_rules(new_site):
     assert (refused.returncode, "the page exists" in refused.stderr) == (1, True)
     site.cli("rules", "write", "grind", "Weigh the beans")
     assert [rule["text"] for rule in site.cli_json("rules", "list")] == ["Weigh the beans"]
+
+
+def test_erasing_a_renamed_page_leaves_none_of_its_bytes(site):
+    with site.open() as memory:
+        memory.write_page("a", "PIN QUOKKA4412", user="minh")
+        moved = memory.rename_page("a", "b", user="minh")
+        memory.sync()
+        assert places_holding(site, "QUOKKA4412")
+        assert memory.forget(id=moved.id, wait=True, timeout=60).state == "erased"
+        assert not places_holding(site, "QUOKKA4412")
