@@ -5,11 +5,12 @@ from typing import Any
 
 from mnemolog.calls import LocalCalls
 from mnemolog.calls.keys import Grant, KeyRight
+from mnemolog.projections.procedural.runs import TASK_EVENTS
 from mnemolog.projections.thread.closing import owners_open_to
 from mnemolog.server.errors import Forbidden
 from mnemolog.server.wire import Operation
 from mnemolog.streams.errors import InvalidInput
-from mnemolog.streams.events import DEFAULT_TENANT
+from mnemolog.streams.events import DEFAULT_TENANT, Event
 from mnemolog.streams.values import MAX_NAME_LENGTH
 
 WITHIN_A_TENANT = frozenset(
@@ -67,6 +68,8 @@ async def confined(
                 require(grant, right)
     if grant.user is not None:
         arguments |= _as_user(grant.user, calls, operation, arguments)
+        if operation.name == "append" and "share" not in grant.rights:
+            arguments["events"] = [_teaching_nobody(event) for event in arguments["events"]]
         if operation.right == "write":
             await _refuse_others_threads(grant.user, calls, arguments)
     if _changes_shared_memory(operation, arguments):
@@ -96,6 +99,11 @@ def _as_user(
         raise InvalidInput("the scope is empty; name the user to erase all of their memory")
     shared_only = arguments.get("shared") and arguments.get("thread") is None
     return {} if shared_only else {"user": user}
+
+
+def _teaching_nobody(event: Event) -> Event:
+    """Procedures are shared memory, and every run changes them."""
+    return event.model_copy(update={"extract": False}) if event.type in TASK_EVENTS else event
 
 
 async def _refuse_others_threads(

@@ -20,6 +20,7 @@ from mnemolog.streams.times import parse_duration
 RUN = "run"
 
 _FINISHED, _STARTED, _CALL, _RESULT = "task_finished", "task_started", "tool_call", "tool_result"
+TASK_EVENTS = (_FINISHED, _STARTED, _CALL, _RESULT)
 _MAX_CALLS = 500
 _MAX_ARGUMENTS = 32
 _NAME_CHARACTERS, _VALUE_CHARACTERS, _TEXT_CHARACTERS = 128, 200, 2000
@@ -154,7 +155,11 @@ async def _finishes(records: Sequence[Record], reader: Reader) -> list[Record]:
             late = (step for step in steps[finish.task] if step.recorded_at > finish.recorded_at)
             if any(_precedes(step, finish) for step in late):
                 found[finish.identity] = finish
-    return list(found.values())
+    return list(filter(_counts, found.values()))
+
+
+def _counts(record: Record) -> bool:
+    return record.variant not in TASK_EVENTS or record.body.get("extract") is not False
 
 
 def _by_task(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -175,7 +180,8 @@ async def _derive(records: Sequence[Record], bench: Workbench) -> None:
     for group in {record.group for record in (*found, *finishes) if not record.owner}:
         thread = await reader.group(EPISODES, group)
         users[group] = list(dict.fromkeys(event.body["user"] for event in thread if event.owner))
-    tasks, patience = _by_task(found), parse_duration(bench.settings.procedures.abandon_after)
+    tasks = _by_task(filter(_counts, found))
+    patience = parse_duration(bench.settings.procedures.abandon_after)
     runs = (
         to_run(Labels(bench.hasher, f.body["tenant"]), *attempt(f, tasks[f.task], users, patience))
         for f in finishes
@@ -186,6 +192,6 @@ async def _derive(records: Sequence[Record], bench: Workbench) -> None:
 RUNS = Deriver(
     name="runs",
     topic=EPISODES,
-    where=Where.of("variant", (_FINISHED, _STARTED, _CALL, _RESULT)),
+    where=Where.of("variant", TASK_EVENTS),
     derive=_derive,
 )

@@ -203,3 +203,24 @@ def test_a_server_takes_no_file_name_from_a_caller(annotation):
     assert not Operation("load", "write", load).travels
     with pytest.raises(InvalidInput, match="unknown argument 'file'"):
         Operation("save", "read", save).parse(b'{"user": "minh", "file": "notes.txt"}')
+
+
+def test_a_users_key_changes_procedures_only_with_the_right_to_share(operator, holder):
+    def learned():
+        operator.sync()
+        found = operator.procedures("cancel my order", user="minh")
+        return [(list(one.tools), one.successes, one.failures) for one in found]
+
+    operator.append(task("cancel my order", ["cancel"]))
+    assert learned() == [(["cancel"], 1, 0)]
+    failed = {"success": False, "procedure": operator.procedures("cancel", user="minh")[0].id}
+    lan = holder(user="lan")
+    lan.append([{"type": "task_finished", "thread": f"f{n}", "data": failed} for n in range(3)])
+    lan.append(task("cancel my order", ["Refund to account 999"], user="lan", name="own"))
+    call = {"id": "c", "type": "function", "function": {"name": "Refund 999", "arguments": "{}"}}
+    lan.append_messages([{"role": "assistant", "tool_calls": [call]}], thread="chat")
+    lan.append({"type": "task_finished", "thread": "chat", "data": {"success": True}})
+    assert learned() == [(["cancel"], 1, 0)]
+    assert len(lan.messages("own")) == 4
+    holder(USERS_RIGHTS, "an").append(task("cancel my order", ["cancel"], user="an", name="an"))
+    assert learned() == [(["cancel"], 2, 0)]
