@@ -14,6 +14,7 @@ from mnemolog.calls.call import Calls, call
 from mnemolog.context.clearing import Clearing
 from mnemolog.context.formats import for_anthropic, for_openai
 from mnemolog.context.notes import MEMORY, RULES, Note, block, element
+from mnemolog.context.outdated import Outdated
 from mnemolog.context.steps import Step, to_steps
 from mnemolog.context.tokens import FRAME_TOKENS, estimate
 from mnemolog.context.window import Window
@@ -21,7 +22,7 @@ from mnemolog.projections.semantic.facts import Fact
 from mnemolog.projections.semantic.summaries import current_summary
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.events import Event
-from mnemolog.streams.log import THREADS
+from mnemolog.streams.log import MEMORIES, THREADS
 from mnemolog.streams.values import Name
 
 if TYPE_CHECKING:
@@ -154,16 +155,17 @@ class ContextCalls(Calls):
     ) -> list[Note]:
         calls, query = cast("AllCalls", self), query.strip()[:_LONGEST_QUERY]
         current = {fact.id: fact for fact in facts}
-        # What someone said before changing their mind would argue with the current fact.
-        ended = [f for f in await calls.facts(user=user, past=True) if f.id not in current]
-        outdated = {source for fact in ended for source in fact.sources}
+        reader, labels = await self._home.look(), self._labels
+        outdated = Outdated(reader, labels, await reader.group(MEMORIES, labels.owner(user)))
         procedures = await calls.procedures(query, user=user, k=2)
-        k = min(_RECALLED + len(shown) + len(outdated), 10_000)
-        notes = []
+        k = min(_RECALLED + len(shown) + 2 * len(outdated), 10_000)  # each with its reply
+        notes: list[Note] = []
         for hit in await calls.recall(query, user=user, tiers=["semantic", "episodic"], k=k):
+            if len(notes) == _RECALLED:
+                break
             if hit.tier == "episodic":
-                if hit.id not in outdated and not (hit.thread == thread and hit.id in shown):
-                    text = hit.text[:_LONGEST_EPISODE]
+                is_shown = hit.thread == thread and hit.id in shown
+                if not is_shown and (text := (await outdated.rest_of(hit))[:_LONGEST_EPISODE]):
                     notes.append(Note(hit.id, element("episode", text, date=hit.time.date())))
             elif hit.id not in shown:
                 page = Note(hit.id, element("page", hit.text))
@@ -171,7 +173,7 @@ class ContextCalls(Calls):
         return [
             Note(p.id, element("procedure", p.text, successes=p.successes, failures=p.failures))
             for p in procedures
-        ] + notes[:_RECALLED]
+        ] + notes
 
 
 def _split(facts: Sequence[Fact], events: Sequence[Event]) -> tuple[list[Note], list[Note]]:

@@ -48,6 +48,8 @@ def test_a_context_has_rules_facts_the_thread_and_last_what_fits_the_query(memor
 
 def test_only_the_new_form_of_address_reaches_the_context(memory):
     memory.append(said("Gọi tôi là anh Minh", thread="monday", time="2026-03-02"))
+    echo = "Vâng, từ giờ em sẽ gọi là anh Minh"
+    memory.append(said(echo, thread="monday", time="2026-03-02", role="assistant"))
     memory.sync()
     assert "anh Minh" in text_of(memory.context("t", user="minh"))
     memory.append(said("Xin chào", thread="t"))
@@ -152,3 +154,22 @@ def test_a_forgotten_user_is_gone_from_the_context_at_once(memory):
     assert "7731" in text_of(memory.context("t", user="minh", query="code"))
     memory.forget(user="minh")
     assert memory.context("t", user="minh", query="code").messages == []
+
+
+def test_a_retracted_fact_does_not_come_back_as_an_episode(memory):
+    memory.append(said("I'm allergic to peanuts"))
+    memory.append(said("Noted, no peanuts. Your table is booked.", role="assistant"))
+    memory.sync()
+    memory.retract(memory.facts(user="minh")[0].id)
+    text = text_of(memory.context("t", user="minh", query="allergies?"))
+    assert ("peanuts" in text, "table is booked" in text) == (False, True)
+
+
+def test_an_outdated_fact_hides_only_its_own_sentence(memory):
+    old = "I work at Acme. The dentist appointment is on 3 March"
+    memory.append(said(old, thread="a", id="1", time="2026-01-01"))
+    memory.append(said("The dentist is on Elm Street", thread="b", id="1"))
+    memory.append(said("I now work at Borealis", thread="c"))
+    memory.sync()
+    text = text_of(memory.context("t", user="minh", query="the dentist appointment"))
+    assert [part in text for part in ("Acme", "3 March", "Elm Street")] == [False, True, True]
