@@ -289,3 +289,51 @@ def test_the_graph_is_walked_as_far_as_asked_and_as_it_was(company):
     assert around(hops=3, as_of="2023-06-01") == {"approved", "same as", "held the post of"}
     (person,) = (entity for entity in company.entities() if entity.type == "person")
     assert (person.name, person.aliases) == ("Dr. Ngô Hạnh", ["Ngo Hanh", "NH"])
+
+
+CHANGES = [
+    ("I live in Hue", "I moved to Vinh"),
+    ("I live in Hue", "I moved to Mobile"),
+    ("I live in Hue", "I moved to Red Bank"),
+    ("I live in Hue", "I moved to Burbank yesterday"),
+    ("I live in Hue", "I moved to Redmond for Microsoft"),
+    ("Tôi sống ở Huế", "mình chuyển vào Sài Gòn rồi"),
+    ("Tôi sống ở Huế", "mình chuyển vào Bảo Lộc rồi"),
+    ("Tôi sống ở Huế", "minh chuyen qua Tam Ky roi"),
+    ("Tôi sống ở Huế", "mình chuyển đến Stuttgart rồi"),
+    ("Tôi sống ở Huế", "mình chuyển sang Stuttgart sống"),
+    ("Tên tôi là Lan", "tên của tôi là Mai"),
+    ("always answer in French", "Please answer in English from now on"),
+    ("always answer in French", "Reply in English going forward, please"),
+    ("Luôn trả lời bằng tiếng Việt", "trả lời bằng tiếng Anh từ giờ nhé"),
+    ("Gọi tôi là anh Minh", "đừng gọi anh nữa, gọi Minh thôi"),
+    ("Gọi tôi là anh Minh", "dung goi anh nua, goi Minh thoi"),
+    ("Gọi tôi là anh Minh", "đừng gọi tôi là anh nữa, gọi Minh thôi"),
+    ("Gọi tôi là anh Minh", "đừng gọi anh nữa"),
+    ("always answer in French", "stop answering in French"),
+    ("always use emojis", "never use emojis"),
+    ("stop using emojis", "use emojis from now on"),
+    ("always use bullet points", "from now on don't use bullet points"),
+    ("luôn dùng emoji", "đừng bao giờ dùng emoji"),
+]
+NO_CHANGES = [
+    ("Tôi sống ở Huế", "em chuyển qua Momo rồi nhé"),
+    ("Tôi sống ở Huế", "em chuyển qua Timo rồi nhé"),
+    ("Tôi sống ở Huế", "em chuyển qua Anh Tuấn rồi"),
+    ("Tôi sống ở Huế", "mình đã chuyển vào Vietcombank"),
+    ("Tôi sống ở Huế", "mình ở Highlands nhé"),
+    ("Tên tôi là Lan", "tên của tôi là sai rồi"),
+    ("Tên tôi là Lan", "tên của tôi là lỗi font"),
+    ("I live in Hue", "I moved to Postgres"),
+    ("always use emojis", "never use jargon"),
+]
+
+
+@pytest.mark.parametrize(("pairs", "closes"), [(CHANGES, True), (NO_CHANGES, False)])
+def test_a_change_closes_a_fact_and_what_only_sounds_like_one_does_not(memory, pairs, closes):
+    for user, (first, second) in enumerate(pairs):
+        memory.append([said(first, f"u{user}", time="2020-01-01"), said(second, f"u{user}")])
+    memory.sync()
+    for user, (first, second) in enumerate(pairs):
+        old = memory.facts(user=f"u{user}", past=True)[0]
+        assert (old.text, old.valid_to is not None) == (first, closes), second

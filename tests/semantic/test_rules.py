@@ -144,6 +144,7 @@ Gọi tôi là anh Minh => address
 Đừng gọi tôi là anh nữa, gọi tôi là Minh => address: gọi tôi là Minh
 đừng gọi tôi là anh nữa gọi tôi là Minh => address: gọi tôi là Minh
 Anh trai tôi sống ở Hà Nội => family
+đừng gọi anh nữa, gọi Minh là được => address
 Tôi có hai con => family
 Tôi ăn chay => diet
 Tôi bị dị ứng tôm => health
@@ -192,6 +193,14 @@ Lan: I live in Rome
 Can you translate this? I live in Rome.
 I live in Rome, or so my sister thinks
 We moved to Postgres
+I moved to Postgres
+I moved to MariaDB last week
+I moved from MySQL to Cassandra
+I'm a returning customer
+em chuyển qua Momo rồi nhé
+mình đã chuyển vào Vietcombank
+tên của tôi là sai rồi
+gọi Grab thôi
 Never give up!
 I prefer a flight after noon
 I live in Rome. Just kidding!

@@ -102,7 +102,7 @@ def _items(found: _Found, value: str) -> list[tuple[str, str]]:
 
 def _cleaned(found: _Found, value: str) -> str | None:
     """The words that name the value, or None if they name nothing that lasts."""
-    language, rule, _, _ = found
+    language, rule, match, clause = found
     own = language.attributes.get(rule.attribute, {})
     value = _before(language.values["tail"], value)
     if "reject" in own and own["reject"].search(value):
@@ -114,9 +114,13 @@ def _cleaned(found: _Found, value: str) -> str | None:
     is_person = rule.attribute in ("form-of-address", "family")  # "anh" may be a title here
     if language.values["empty"].match(value) and not is_person:
         return None
-    is_name = rule.named == "capitalised" and value[:1].isupper()
-    if rule.named and not is_name and not knowledge().places.identify(_plain(value))[1]:
-        return None
+    places = knowledge().places
+    if rule.attribute == "home" and not places.identify(_plain(value))[1]:
+        is_name = rule.named == "capitalised" and value[:1].isupper()
+        # The words before it may say what was left: "I moved from MySQL to Cassandra".
+        said = _plain(clause.text[: match.start("value")] + value)
+        if (rule.named and not is_name) or places.names_a_product(said):
+            return None
     return value if _WORD.search(value) else None
 
 
@@ -154,7 +158,7 @@ def _as_one_of_a_kind(found: _Found, claim: Claim, words: str, thing: str) -> Cl
     value, facet = _plain(thing), ""
     place, is_known = places.identify(value)
     if attribute.type == "place":
-        vague = not is_known and (vague or (rule.change and words.islower()))
+        vague = not is_known and (vague or rule.unsure or (rule.change and words.islower()))
         value, facet = place, "region" if places.is_region(place) else ""
     elif attribute.type == "organisation" and places.is_known(value):
         vague = True  # where somebody works, and not for whom

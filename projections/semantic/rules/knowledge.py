@@ -26,7 +26,7 @@ class Attribute(NamedTuple):
 class Rule(NamedTuple):
     attribute: str
     say: list[Pattern]
-    stance: Literal["like", "dislike"] | None = None
+    stance: Literal["like", "dislike", "always", "never"] | None = None
     ends: bool = False
     change: bool = False
     """The verb itself says that the old value is over, as "moved" does."""
@@ -34,6 +34,8 @@ class Rule(NamedTuple):
     """It counts only with both of its dates."""
     named: Literal["known", "capitalised"] | None = None
     """It counts only if its value is a known place; or that, or begins with a capital."""
+    unsure: bool = False
+    """It closes nothing unless its value is a known place."""
     lists: bool = False
 
 
@@ -44,6 +46,8 @@ class Places:
         names = [*regions, *towns, *same]
         self._regions = set(map(_joined, regions))
         self._known = {_joined(name): _joined(same.get(name, name)) for name in names}
+        products, endings = _listed(table["products"]), _listed(table["product_endings"])
+        self._product = re.compile(rf"(?:\b{_any_of(products)}|{_any_of(endings)})\b")
 
     def identify(self, words: str) -> tuple[str, bool]:
         """One spelling for a place, and whether we know it. "austin texas" is Austin."""
@@ -60,6 +64,9 @@ class Places:
 
     def is_known(self, words: str) -> bool:
         return _joined(words) in self._known
+
+    def names_a_product(self, words: str) -> bool:
+        return bool(self._product.search(words))
 
     def is_region(self, place: str) -> bool:
         return place in self._regions
