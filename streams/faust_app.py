@@ -56,6 +56,7 @@ class FaustApp:
     ) -> None:
         self._topics = {settings.topic(topic): topic for topic in topics}
         self._deliver = deliver
+        self._failure: Exception | None = None
         self._app = faust.App(
             settings.topic(group),
             loop=asyncio.get_running_loop(),
@@ -90,7 +91,7 @@ class FaustApp:
 
     @property
     def crash(self) -> BaseException | None:
-        reason: BaseException | None = self._app.crash_reason
+        reason: BaseException | None = self._failure or self._app.crash_reason
         return reason
 
     def assigned(self) -> set[Partition]:
@@ -104,7 +105,6 @@ class FaustApp:
         return Partition(self._topics[tp.topic], tp.partition)
 
     async def _agent(self, stream: Any) -> None:
-        # Under `take` and `events`, Faust commits the offsets of an agent that has raised.
         # With `noack_take` nothing is acknowledged until the lanes have stored it.
         async for events in stream.noack_take(_BATCH_ENTRIES, within=_BATCH_WAIT_S):
             entries: dict[Partition, list[Entry]] = defaultdict(list)
@@ -114,7 +114,12 @@ class FaustApp:
                 entries[self._partition(message.tp)].append(
                     Entry(message.offset, timestamp, message.key, message.value, message.headers)
                 )
-            await asyncio.gather(*(self._deliver(*item) for item in entries.items()))
+            try:
+                await asyncio.gather(*(self._deliver(*item) for item in entries.items()))
+            except Exception as error:
+                # Faust would restart an agent that raised, commit past its batch and look healthy.
+                self._failure = error
+                await asyncio.Event().wait()
             for event in events:
                 event.ack()
 

@@ -13,8 +13,8 @@ MARKUP = '<img src="x" id="planted"><b>&amp;</b>'
 
 @pytest.fixture(scope="module")
 def browser():
+    # With neither, Playwright uses the build that scripts/test had it install.
     program = shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "install Chromium"
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         # The browser's own services get no name resolved, so they can report to nobody.

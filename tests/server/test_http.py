@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 from operator import add
 from pathlib import Path
@@ -13,6 +14,7 @@ from mnemolog import Behind, Forbidden, InvalidInput, Memory, Unauthorized, Unav
 from mnemolog.langgraph import MnemologSaver, MnemologStore
 from mnemolog.server.wire import operations
 from mnemolog.settings import load_settings
+from mnemolog.stack import programs
 from tests.support.events import said, texts
 from tests.support.serving import client, listening
 from tests.support.sites import MNEMOLOG, spawn_until_ready
@@ -149,8 +151,9 @@ def test_commands_take_a_url_as_their_home(keyed, operator):
 
 def test_the_node_example_runs(keyed, operator):
     key = operator.create_key(["read", "write", "erase"], user="minh").secret
+    node = shutil.which("node") or programs.from_conda_forge("nodejs", ">=20") / "bin/node"
     printed = subprocess.check_output(
-        ["node", Path(__file__).parents[2] / "examples/node/support-agent.mjs"],
+        [node, Path(__file__).parents[2] / "examples/node/support-agent.mjs"],
         env=os.environ | {"MNEMOLOG_HOME": keyed.url, "MNEMOLOG_API_KEY": key},
         text=True,
         timeout=120,

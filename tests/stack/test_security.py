@@ -25,6 +25,9 @@ def guarded(tmp_path):
     overrides = {
         "controller.quorum.voters": f"1@{controller}",
         "listeners": f"SASL_SSL://{port},PLAINTEXT://{internal},CONTROLLER://{controller}",
+        "listener.security.protocol.map": (
+            "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
+        ),
         "sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"

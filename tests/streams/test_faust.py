@@ -74,4 +74,5 @@ async def test_nothing_is_committed_for_an_agent_that_raises(kafka_settings, kaf
         await asyncio.wait_for(failed.wait(), 60)
         await asyncio.sleep(0.2)
         await app._app.commit(None)
+        assert isinstance(app.crash, RuntimeError)
     assert await committed(kafka_settings) == 0
