@@ -19,7 +19,14 @@ from mnemolog.retention.ledger import POLICY, Ledger
 from mnemolog.retention.policy import RetentionSettings
 from mnemolog.retention.positions import Positions
 from mnemolog.retention.reading import Reading
-from mnemolog.settings import KEY_FILE, KEY_VARIABLE, Settings, load_key, load_settings
+from mnemolog.settings import (
+    KEY_FILE,
+    KEY_VARIABLE,
+    Settings,
+    load_key,
+    load_settings,
+    update_settings,
+)
 from mnemolog.streams.boards import Board, Posted
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.kafka_log import KafkaLog
@@ -128,6 +135,12 @@ class Home:
         wrapped = _masked(key, self._own_key, nonce).hex()
         await ledger.control.post({_ADOPTED_KEY: {"nonce": nonce, "wrapped": wrapped}})
         await ledger.set_policy(ledger.policy.settings)  # whose tenants have new labels now
+
+    def write_policy_to_file(self) -> None:
+        policy = self.gate.ledger.policy.settings
+        with contextlib.suppress(OSError):  # `status` warns of a file that could not be changed
+            update_settings(self.folder, {"retention": policy.model_dump(exclude_none=True)})
+            _note_policy(self.folder / _SEEN_POLICY_FILE, policy)
 
     async def adopt_policy(self, *, force: bool = False) -> None:
         """Record this folder's policy in the log if it was edited since the folder last looked.

@@ -1,10 +1,11 @@
 """What a door could not read, kept with the reason so that it can be mended and sent again."""
 
 import base64
+import contextlib
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import islice, starmap
 
 from mnemolog.projections.projection import Projection
 from mnemolog.streams.errors import InvalidInput
@@ -22,6 +23,7 @@ _WORD = re.compile(r"[\w@+-]+(?:['.][\w@+-]+)*")
 _TENANT = re.compile(r'"tenant"\s*:\s*(' + _QUOTED.pattern + ")")
 _NAMED = re.compile(r'"(user|thread|agent|id)"\s*:\s*(\d+|' + _QUOTED.pattern + ")")
 _MAX_NAMES = 1000
+_MAX_TENANTS = 3
 _PLAIN_BYTES = 2**20
 
 
@@ -40,19 +42,28 @@ class DeadLetter:
 
 def to_draft(hasher: Hasher, door: Partition, entry: Entry, reason: str) -> Draft:
     """It cannot be parsed, so it is taken to be about everyone whom it might name."""
-    text = b" ".join(filter(None, (entry.key, entry.value))).decode(errors="replace")
-    tenant = _TENANT.search(text)
-    labels = Labels(hasher, _unquoted(tenant[1]) if tenant else DEFAULT_TENANT)
+    raw = b" ".join(filter(None, (entry.key, entry.value)))
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError:
+        text = f"{raw.decode(errors='replace')} {raw.decode('cp1252', 'replace')}"
+    if b"\0" in raw:  # UTF-16, in either byte order
+        value = entry.value or entry.key or b""
+        text += " ".join(("", *(value.decode(f"utf-16-{end}", "replace") for end in ("le", "be"))))
     identity = hasher("dead-letter", *door, entry.offset, entry.timestamp)
     names = {_unquoted(match[0]) for match in islice(_QUOTED.finditer(text), _MAX_NAMES)}
     names |= {match[0] for match in islice(_WORD.finditer(text), _MAX_NAMES)}
-    fields = [labels(m[1], _unquoted(m[2])) for m in islice(_NAMED.finditer(text), _MAX_NAMES)]
-    origin = labels.origin(identity, about=names)
+    fields = [(m[1], _unquoted(m[2])) for m in islice(_NAMED.finditer(text), _MAX_NAMES)]
+    origins = []
+    for tenant in _tenants(entry, text):
+        labels = Labels(hasher, tenant)
+        origin = labels.origin(identity, about=names)
+        origins.append(origin._replace(others=(*origin.others, *starmap(labels, fields))))
     return Draft(
         kind=LETTER,
         group=identity,
         identity=identity,
-        origins=(origin._replace(others=(*origin.others, *fields)),),
+        origins=tuple(origins),
         recorded_at=entry.timestamp,
         variant=door.topic,
         body={
@@ -70,6 +81,15 @@ def to_letter(record: Record) -> DeadLetter:
     sent = (_restored(body[part]) for part in ("key", "value", "reference"))
     recorded_at = to_datetime(record.recorded_at)
     return DeadLetter(record.identity, body["door"], body["reason"], recorded_at, *sent)
+
+
+def _tenants(entry: Entry, text: str) -> list[str]:
+    with contextlib.suppress(InvalidInput):
+        fields = parse_json(entry.value or entry.key or b"")
+        if isinstance(fields, dict) and isinstance(fields.get("tenant", ""), str):
+            return [fields.get("tenant") or DEFAULT_TENANT]
+    named = [_unquoted(match[1]) for match in islice(_TENANT.finditer(text), _MAX_TENANTS)]
+    return list(dict.fromkeys([*named, DEFAULT_TENANT]))
 
 
 def _unquoted(token: str) -> str:

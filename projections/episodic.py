@@ -68,7 +68,7 @@ def erased(event: Record | Draft) -> Draft:
 
 def thread_events(records: RecordSet, user: str | None) -> Sequence[Record]:
     """A thread's events as one user, given by label, may see them. None sees all."""
-    return episodes.seen_by(records.of_kind(EVENT), user)
+    return [record for record in episodes.seen_by(records.records, user) if record.kind == EVENT]
 
 
 EVENTS = Projection(

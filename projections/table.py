@@ -2,11 +2,13 @@
 
 from mnemolog.projections import dead_letters, episodic, items, pages, procedural, semantic, thread
 from mnemolog.projections.projection import Projection
+from mnemolog.projections.thread import members
 from mnemolog.streams.errors import Incompatible
 
 PROJECTIONS: tuple[Projection, ...] = (
     episodic.EVENTS,
     episodic.ERASED_EVENTS,
+    members.MEMBERS,
     *semantic.PROJECTIONS,
     *pages.PROJECTIONS,
     *items.PROJECTIONS,

@@ -13,6 +13,10 @@ from mnemolog.retention.gate import Gate
 from mnemolog.streams.log import DOORS, RECORD_TOPICS, Offsets, Partition, batches, partitions
 from mnemolog.streams.records import Record, changes
 
+DECODED = ("data", "_indices")
+FOLDERS = (*DECODED, "_versions", "_transactions", "_deletions")
+"""All that a table has. Any other file in it is removed by a purge."""
+
 _LABEL = re.compile(r"[0-9a-f]*")
 _WRITE_IN_PROGRESS_S = 1
 
@@ -102,7 +106,7 @@ class Check:
             texts = (value for value in values if isinstance(value, str))
             return 0 if all(map(_LABEL.fullmatch, texts)) else None
         # These describe versions, in offsets and file names: no commit of ours has a predicate.
-        return 0 if folder in ("_versions", "_transactions", "_deletions") else None
+        return 0 if folder in FOLDERS else None
 
     def _any_erased(self, records: Iterable[Record | None]) -> bool:
         return any(record and self._is_erased(record) for record in records)

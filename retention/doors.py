@@ -45,8 +45,9 @@ class InboxDoor(Door):
         await gate.look()
         drafts: list[Draft] = []
         suppressed = 0
-        for entry in entries:
-            draft = inbox.read_entry(gate.hasher, self._partition, entry)
+        arrived = [inbox.read_entry(gate.hasher, self._partition, entry) for entry in entries]
+        await gate.ledger.note_threads(draft.origins[0] for draft in arrived)
+        for draft in arrived:
             if not gate.ledger.fences.cover(draft.origins) or gate.ledger.holds.cover(
                 draft.origins
             ):

@@ -15,7 +15,7 @@ from mnemolog.projections.store.where import Where
 from mnemolog.retention.check import Check
 from mnemolog.retention.fences import Fences
 from mnemolog.retention.gate import Gate
-from mnemolog.retention.ledger import ERASING, PURGE, Request
+from mnemolog.retention.ledger import ERASING, PURGE, Ledger, Request
 from mnemolog.retention.positions import Positions, door_position
 from mnemolog.retention.rebuild import drop_unused_tables
 from mnemolog.retention.removal import remove
@@ -39,9 +39,9 @@ class Eraser:
 
     async def step(self) -> bool:
         gate, ledger = self._gate, self._gate.ledger
-        waiting = [ledger.erasures[id] for id in ledger.unfinished if not ledger.is_held(id)]
+        waiting = _waiting(ledger)
         window_start = times.now() - ledger.policy.batch_window
-        if any(ledger.is_urgent(one.id) or (one.at or 0) <= window_start for one in waiting):
+        if any(map(ledger.is_due, waiting)):
             await Pass(gate, waiting).run()
             return True
         if (cleaned_at := gate.positions.get(_CLEANED)) is None or cleaned_at <= window_start:
@@ -81,6 +81,12 @@ class Pass:
             if not (obstacle := obstacle or await self._look_in_log(began)):
                 break
             await self._say(obstacle)
+            if pause_s == _LONGEST_PAUSE_S and any(
+                self._ledger.is_due(one)
+                for one in _waiting(self._ledger)
+                if one not in self._requests
+            ):
+                return  # and begin again with them, rather than keep them behind this obstacle
             await asyncio.sleep(pause_s)
             pause_s = min(1.5 * pause_s, _LONGEST_PAUSE_S)
             await self._settle()
@@ -183,6 +189,10 @@ class Pass:
     async def _say(self, waiting_for: str | None) -> None:
         if self._ledger.control.get(ERASING) != waiting_for:
             await self._ledger.control.post({ERASING: waiting_for})
+
+
+def _waiting(ledger: Ledger) -> list[Request]:
+    return [ledger.erasures[id] for id in ledger.unfinished if not ledger.is_held(id)]
 
 
 async def _compact_and_trim(gate: Gate) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mnemolog.streams.labels import Origin
+from mnemolog.streams.labels import Origin, without_user
 
 
 class Fence(NamedTuple):
@@ -14,6 +14,12 @@ class Fence(NamedTuple):
     """The erasure or hold that it belongs to."""
     clause: frozenset[str]
     at: int
+
+    def into_thread(self, origin: Origin, user: str) -> frozenset[str] | None:
+        """If this covers a user's write to a thread: the clause for what no user wrote there."""
+        if user and origin.user == user and origin.thread and origin.since <= self.at:
+            return self.clause - {user} | {without_user(origin.thread)}
+        return None
 
 
 class Fences:

@@ -50,6 +50,7 @@ class Gate:
         if not messages:
             return Written({}, [])
         ends = (await self.look()).ends
+        await self.ledger.note_threads(origin for draft in drafts for origin in draft.origins)
         erased = await self._erased(drafts, ends) if self.ledger.fences else set()
         kept = [message for at, message in enumerate(messages) if at not in erased]
         return Written(await self._send(kept), [drafts[at] for at in sorted(erased)])

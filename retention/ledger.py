@@ -1,13 +1,15 @@
 """The ledger: erasures, holds and the policy, as the control board has them. It holds no names."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mnemolog.retention.fences import Fence, Fences
 from mnemolog.retention.policy import Policy, RetentionSettings
+from mnemolog.streams import times
 from mnemolog.streams.boards import Board, Posted
-from mnemolog.streams.labels import Hasher, random_label
+from mnemolog.streams.labels import Hasher, Origin, random_label
 from mnemolog.streams.times import NEVER
 
 POLICY = "policy"
@@ -78,6 +80,13 @@ class Ledger:
         progress = self.progress(id)
         return progress.state == "held" and self.active_holds.keys() >= set(progress.holds)
 
+    def is_due(self, request: Request) -> bool:
+        """Whether an erasure has waited long enough for others to share its pass."""
+        return (
+            self.is_urgent(request.id)
+            or times.now() >= (request.at or 0) + self.policy.batch_window
+        )
+
     def is_urgent(self, id: str) -> bool:
         return bool(self.control.get(_URGENT + id))
 
@@ -94,6 +103,14 @@ class Ledger:
                 if own
             }
         )
+
+    async def note_threads(self, origins: Iterable[Origin]) -> None:
+        """Widen erasures to threads that only these arriving records show to be their users'."""
+        clauses = defaultdict(set)
+        for fence, origin in self.fences.matches(origins):
+            if clause := fence.into_thread(origin, self.erasures[fence.id].user):
+                clauses[fence.id].add(clause)
+        await self.widen(clauses)
 
     async def report(self, progress: Mapping[str, Progress]) -> None:
         await self.control.post(

@@ -9,6 +9,7 @@ from mnemolog.projections.store.stores import Stores
 from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import projection_of
 from mnemolog.projections.thread.closing import closed, uncontested
+from mnemolog.projections.thread.members import members_lost
 from mnemolog.retention import expiry
 from mnemolog.retention.ledger import Ledger
 from mnemolog.streams import times
@@ -36,7 +37,7 @@ class Reading:
         stored = await self._stores.groups.read(topic, group, self.ends)
         if topic == THREADS:
             return await self._thread_tier(stored, group)
-        return self._show(stored)
+        return self._show(stored, is_thread=topic == EPISODES)
 
     async def find(self, topic: str, where: Where) -> RecordSet:
         stored = await self._stores.groups.find(topic, where, self.ends, bodies=True)
@@ -46,18 +47,28 @@ class Reading:
         return RecordSet([record for group in groups for record in group if where.matches(record)])
 
     async def indexed(self, topic: str, where: Where) -> RecordSet:
-        return self._show(await self._stores.working_sets.read(topic, where, self.ends))
+        stored = await self._stores.working_sets.read(topic, where, self.ends)
+        return self._show(stored, is_thread=topic == EPISODES and bool(where.values("group")))
 
     def visible(self, records: Iterable[Record]) -> list[Record]:
         """For records taken out of their groups: those that are neither erased nor expired."""
         policy = self._ledger.policy
         return [r for r in self._unfenced(records) if expiry.deadline(r, policy) > self.now]
 
-    def _show(self, stored: RecordSet) -> RecordSet:
+    def _show(self, stored: RecordSet, *, is_thread: bool = False) -> RecordSet:
         if (known := self._known(stored)) is not None:
             return known
         records = self._unfenced(_winners(stored))
-        return self._keep(stored, records, expiry.deadlines(records, self._ledger.policy, self.now))
+        deadlines = expiry.deadlines(records, self._ledger.policy, self.now)
+        if is_thread:
+            # The thread stays its users' while their events are hidden, as after they are removed.
+            live = [record for record in records if deadlines[record.key] > self.now]
+            for member in members_lost(stored, live) if len(live) < len(stored) else ():
+                if not self._ledger.fences.cover(member.origins):
+                    records.append(as_remains(stored.records[-1], member))
+                    records[-1].key = f"{member.group}.{member.identity}"
+                    deadlines[records[-1].key] = times.NEVER
+        return self._keep(stored, records, deadlines)
 
     async def _thread_tier(self, stored: RecordSet, group: str) -> RecordSet:
         if (known := self._known(stored)) is not None:

@@ -65,7 +65,7 @@ def describe(ledger: Ledger, request: Request) -> Erasure:
     if ledger.is_held(request.id):
         holds = ", ".join(f"{id} ({ledger.active_holds[id].reason})" for id in progress.holds)
         return Erasure(request.id, "held", counts, f"the release of hold {holds}", False, receipt)
-    begun = ledger.is_urgent(request.id) or now() > request.at + ledger.policy.batch_window
+    begun = ledger.is_due(request)
     waiting_for = (ledger.control.get(ERASING) or "a worker") if begun else "the next purge"
     overdue = progress.state == "hidden" and now() > due
     return Erasure(request.id, "hidden", counts, waiting_for, overdue, receipt)

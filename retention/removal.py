@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mnemolog.projections.store.where import Where
 from mnemolog.projections.thread.closing import ACTIVITY, activity
+from mnemolog.projections.thread.members import members_lost
 from mnemolog.retention import expiry
 from mnemolog.retention.gate import Gate
 from mnemolog.retention.reading import Reading
@@ -51,12 +52,17 @@ async def heads_by_group(
 
 
 async def _keep_threads_whole(gate: Gate, reading: Reading, going: Sequence[Record]) -> None:
-    """Without the writes that are about to go, a thread might seem to have been idle."""
+    """Without the writes that are about to go, a thread might seem idle, or to be nobody's."""
     gone, policy = {record.key for record in going}, gate.ledger.policy
     threads = {record.group for record in going if record.origins and record.origin.thread}
     tiers = await heads_by_group(gate, reading, THREADS, threads)
-    episodes = await heads_by_group(gate, reading, EPISODES, list(tiers))
+    episodes = await heads_by_group(gate, reading, EPISODES, threads)
     drafts = []
+    for group, events in episodes.items():
+        staying = [event for event in events if event.key not in gone]
+        if any(r.origins and not r.owner for r in (*staying, *tiers.get(group, ()))):
+            lost = members_lost((event for event in events if event.key in gone), staying)
+            drafts += [member for member in lost if not gate.ledger.fences.cover(member.origins)]
     for group, tier in tiers.items():
         events = [event for event in episodes[group] if event.origins]
         before = expiry.idle_deadlines(tier, events, policy)

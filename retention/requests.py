@@ -44,8 +44,9 @@ async def prepare(gate: Gate, asked: Sequence[Asked]) -> list[Request | InvalidI
         if one.scope.id is not None and len(found.refs) > 1:
             prepared.append(InvalidInput("the id matches several records; add a user or a thread"))
             continue
-        if one.scope.id is not None and found.refs:
-            clauses = [frozenset(found.refs)]  # others may use the same id later
+        if one.scope.id is not None and (found.refs or one.scope.fields == ["id"]):
+            # Others may use the same id, so the fence is on what was found, or else on nothing.
+            clauses = [frozenset(found.refs or [one.id])]
         own = labels[one.id]
         prepared.append(
             Request(

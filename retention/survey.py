@@ -14,7 +14,6 @@ from mnemolog.retention.fences import Fence, Fences
 from mnemolog.retention.gate import Gate
 from mnemolog.retention.ledger import Request
 from mnemolog.retention.positions import door_position
-from mnemolog.streams.labels import without_user
 from mnemolog.streams.log import HEARTBEAT, INBOX, RECORD_TOPICS, Partition, batches, partitions
 from mnemolog.streams.records import Draft, Record
 
@@ -42,9 +41,10 @@ async def survey(
     direct = Fences(fences)
 
     def count(found: Record | Draft, ids: Iterable[str]) -> None:
-        if not gate.ledger.fences.cover(found.origins):
+        tier = projection_of(found.kind).tier
+        if tier != "ledger" and not gate.ledger.fences.cover(found.origins):
             for id in ids:
-                findings[id].counts[projection_of(found.kind).tier] += 1
+                findings[id].counts[tier] += 1
 
     def visit_direct(found: Record | Draft) -> None:
         count(found, direct.covering(found.origins))
@@ -54,8 +54,8 @@ async def survey(
             own = findings[fence.id]
             if len(own.refs) < 2 and not gate.ledger.fences.cover([origin]):
                 own.refs.add(origin.ref)
-            if origin.thread and origin.user and origin.user == users.get(fence.id):
-                own.widening.add(fence.clause - {origin.user} | {without_user(origin.thread)})
+            if clause := fence.into_thread(origin, users.get(fence.id, "")):
+                own.widening.add(clause)
 
     await _walk(gate, direct.marks, visit_direct)
     times = {fence.id: fence.at for fence in fences}

@@ -1,11 +1,13 @@
 """The upkeep of one partition: removing what has expired, and purging its view's files."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 
 from mnemolog.projections import episodic
 from mnemolog.projections.store.shard import Shard
 from mnemolog.projections.table import projection_of
+from mnemolog.retention.check import DECODED, FOLDERS
 from mnemolog.retention.gate import Gate
 from mnemolog.retention.inventory import Item, inventory
 from mnemolog.retention.ledger import PURGE
@@ -60,9 +62,11 @@ class Sweep:
     def _purge(self, shard: Shard, request: str) -> None:
         # A worker killed in the middle of a write leaves a temporary file that Lance never cleans.
         session = self.gate.stores.views.session()
-        for path in session.list(f"{shard.name}.lance/data"):
-            if not path.endswith(".lance"):
-                session.delete_file(path)
+        for path in session.list(f"{shard.name}.lance"):
+            folder = path.split("/")[1]
+            if folder not in FOLDERS or (folder in DECODED and not path.endswith(".lance")):
+                with contextlib.suppress(OSError):  # if it is still there, the check will say so
+                    session.delete_file(path)
         shard.purge(request)
 
     def _removal(self, item: Item, settled: int) -> Removal | None:

@@ -232,7 +232,7 @@ def _report(erasure: "Erasure", as_json: bool) -> None:
 def _matches(erasure: "Erasure", lead: str) -> str:
     if any(erasure.counts.values()):
         return f"{lead} {_counted(erasure.counts)}."
-    return "Nothing stored matches this scope. Names are matched exactly, letter case included."
+    return "Nothing stored matches this scope. Check --home and --tenant; names match exactly."
 
 
 def _counted(counts: Mapping[str, int]) -> str:

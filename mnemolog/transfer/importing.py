@@ -105,11 +105,15 @@ async def _write(home: Home, drafts: Sequence[Draft], before: Reading) -> Counte
 
 
 async def _is_outdated(home: Home, draft: Draft) -> bool:
-    """Whether a page or a state would replace a newer one."""
+    """Whether a page or a state would replace a newer one, or another user's."""
     if not draft.slot or draft.recorded_at is None:
         return False
     group = await (await home.look()).group(projection_of(draft.kind).topic, draft.group)
-    return any(r.slot == draft.slot and r.recorded_at > draft.recorded_at for r in group)
+    return any(
+        r.recorded_at > draft.recorded_at or r.owner not in ("", draft.owner)
+        for r in group
+        if r.slot == draft.slot
+    )
 
 
 def _size(draft: Draft) -> int:

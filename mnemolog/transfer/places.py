@@ -59,6 +59,8 @@ def identify(
     previous = ids[-1] if ids else chain.last
     for at, event in enumerate(turns):
         id = ids[at] if at < len(ids) else digest(previous, chain.contents[at])
+        while new and is_taken(id):  # by the same words, since expired or erased
+            id = digest(id, chain.contents[at])
         previous = str(event.setdefault("id", id))
 
 

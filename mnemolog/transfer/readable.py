@@ -30,7 +30,7 @@ async def write_readable(
     counts: Counter[str] = Counter()
     for topic in RECORD_TOPICS:
         async for stored, shown in walk(home, reading, topic, Where.of("marks", scope.marks)):
-            if stored.is_remains or not scope.cover(stored.origins):
+            if not _has_content(stored) or not scope.cover(stored.origins):
                 continue
             is_hidden = shown is None or shown.is_remains
             if is_hidden and not home.gate.ledger.holds.cover(stored.origins):
@@ -41,6 +41,10 @@ async def write_readable(
             write(await _line(reading, labels, topic, stored))
             counts[projection_of(stored.kind).tier] += 1
     return counts
+
+
+def _has_content(record: Record) -> bool:
+    return not record.is_remains and projection_of(record.kind).tier != "ledger"
 
 
 async def _scope(home: Home, labels: Labels, user: str | None) -> Fences:

@@ -1,7 +1,7 @@
 """Reads a backup into a home: a new one, or one with the same key."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,7 +16,6 @@ from mnemolog.retention.ledger import ERASURE, HOLD, POLICY, Progress, Request
 from mnemolog.retention.policy import RetentionSettings
 from mnemolog.retention.survey import widen
 from mnemolog.streams.errors import InvalidInput
-from mnemolog.streams.labels import without_user
 from mnemolog.streams.log import RECORD_TOPICS, THREADS, Message, Offsets, partition_of, partitions
 from mnemolog.streams.records import Record, as_remains, decode, new_key
 from mnemolog.transfer.backup import LEDGER, PROGRESS, key_of
@@ -83,16 +82,11 @@ class Restore:
         if not is_new:  # an erasure that finished elsewhere may have work to do here
             entries = {name: v for name, v in entries.items() if not name.startswith(PROGRESS)}
         await control.post(entries)
+        if POLICY in entries:  # or the next edit to the file would bring its old schedules back
+            self._home.write_policy_to_file()
 
     async def note_threads(self, records: Sequence[Record]) -> None:
-        """A user's erasure covers what no user wrote in their threads, which only these may name."""
-        clauses = defaultdict(set)
-        for record in records:
-            for fence, origin in self._ledger.fences.matches(record.origins):
-                user = self._ledger.erasures[fence.id].user
-                if user and origin.user == user and origin.thread and origin.since <= fence.at:
-                    clauses[fence.id].add(fence.clause - {user} | {without_user(origin.thread)})
-        await self._ledger.widen(clauses)
+        await self._ledger.note_threads(origin for record in records for origin in record.origins)
 
     async def write(self, records: Sequence[Record]) -> None:
         """Takes a batch of one topic."""

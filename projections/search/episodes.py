@@ -26,7 +26,7 @@ def passages(record: Record) -> Sequence[str]:
 
 
 def seen_by(events: Sequence[Record], user: str | None) -> Sequence[Record]:
-    """Of one thread's events: a user's own, and those of no user unless the thread is others'."""
+    """Of one thread's records: a user's own, and those of no user unless the thread is others'."""
     users = {event.owner for event in events} - {""}
     if user is None or not users:
         return events
@@ -63,7 +63,7 @@ def _corpus(records: RecordSet) -> Corpus:
     documents = [
         document
         for record in records
-        if record.origins and (document := record.memo.get(Document) or _document(record)).text
+        if record.variant and (document := record.memo.get(Document) or _document(record)).text
     ]
     if not documents:
         return Corpus(())

@@ -108,6 +108,26 @@ def test_erased_events_cannot_be_sent_again_but_new_ones_can(memory):
     assert texts(memory.replay()) == ["new"]
 
 
+def test_an_old_thread_that_arrives_after_its_users_erasure_is_kept_out_whole(memory):
+    memory.forget(user="minh")
+    old = [said("my card?", thread="t", id="q"), said("Your card is 4111", None, "t", id="a")]
+    assert memory.append([e | {"time": "2020-01-01"} for e in old]).suppressed == ["q", "a"]
+
+
+def test_an_id_that_matches_nothing_keeps_nobody_out(memory):
+    memory.forget(id="7")
+    assert memory.append(said("old", id="7", time="2020-01-01")).suppressed == []
+
+
+def test_the_same_words_can_be_said_anew_after_an_erasure(memory):
+    for _ in range(2):
+        memory.append_messages(
+            [{"role": "user", "content": "hi"}], thread="t", user="minh", new=True
+        )
+        assert texts(memory.messages("t")) == ["hi"]
+        memory.forget(user="minh")
+
+
 def test_a_dry_run_counts_and_deletes_nothing(memory):
     memory.append(said("keep me"))
     plan = memory.forget(user="minh", dry_run=True)

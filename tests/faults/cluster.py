@@ -14,8 +14,8 @@ from tests.support.planting import echo
 from tests.support.scripted_model import ScriptedModel, Status
 from tests.support.sites import MNEMOLOG
 
-TOMBSTONES_S = 30
-GIVE_UP_S = 30
+TOMBSTONES_S = 40
+GIVE_UP_S = 40
 
 
 class Cluster(contextlib.ExitStack):
@@ -98,7 +98,7 @@ class Cluster(contextlib.ExitStack):
             "worker": {"give_up_after": f"{GIVE_UP_S}s"},
             "retention": {
                 "erase_within": "4m",
-                "sweep_every": "5s",
+                "sweep_every": "15s",
                 "tombstones": f"{TOMBSTONES_S}s",
             },
         }

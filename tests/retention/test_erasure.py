@@ -13,6 +13,7 @@ from mnemolog.projections.episodic import ERASED_EVENTS
 from mnemolog.projections.store.where import Where
 from mnemolog.projections.table import PROJECTIONS, projection_of
 from mnemolog.projections.thread.closing import MARKERS
+from mnemolog.projections.thread.members import MEMBERS
 from mnemolog.retention.check import Check
 from mnemolog.streams.log import RECORD_TOPICS, Message, partition_of
 from tests.support.events import said, texts
@@ -180,7 +181,7 @@ def test_every_projection_is_planted_in_and_so_shown_to_be_erased(new_site):
         memory.append([said(f"{MARKER}, as I said {n} times", USER) for n in range(25)])
         plant(site, memory, USER, MARKER)
         memory.write_rule("lockers", f"Never read out {MARKER}")
-        without_content = {ERASED_EVENTS.kinds, MARKERS.kinds}
+        without_content = {ERASED_EVENTS.kinds, MARKERS.kinds, MEMBERS.kinds}
         assert on_home(memory, holding) == {one.kinds for one in PROJECTIONS} - without_content
         memory.forget(user=USER, wait=True, timeout=200)
         assert on_home(memory, holding) == {("rule",)}  # which is the tenant's, and no user's
@@ -239,10 +240,44 @@ def test_a_file_that_a_killed_writer_left_is_erased_too(new_site):
     memory = site.open()
     memory.sync(memory.append(said(MARKER)).position)
     (table,) = site.folder.glob("views/episodes-*")
-    for name in (".tmpA1b2C3", "0123abcd.lance", "0123abcd.lance#1"):
+    for name in (".tmpA1b2C3", "0123abcd.lance", "0123abcd.lance#1", "../.DS_Store"):
         (table / "data" / name).write_text(f"half written: {MARKER}")
     assert memory.forget(user="minh", wait=True, timeout=100).state == "erased"
     assert places_holding(site, MARKER) == []
+
+
+@pytest.mark.parametrize("how", ["erased", "expired"])
+def test_a_thread_stays_its_users_when_their_own_events_have_gone(new_site, how):
+    site = new_site(retention={"erase_within": "4s"})
+    memory = site.open()
+    question = said("and the result?", thread="t", id="q", ttl="1s" if how == "expired" else None)
+    memory.append([question, said(MARKER, None, "t", role="assistant")])
+    memory.put_state("t", MARKER)
+    memory.sync()
+    if how == "erased":
+        memory.forget(id="q")
+    eventually(lambda: len(memory.messages("t")) == 1)
+    for _ in ("hidden", "removed"):
+        assert (
+            memory.messages("t", user="eve") == memory.recall(MARKER, user="eve", thread="t") == []
+        )
+        assert memory.get_state("t", user="eve") is None
+        assert texts(memory.messages("t", user="minh")) == [MARKER]
+        assert texts(memory.recall(MARKER, user="minh", thread="t")) == [MARKER]
+        eventually(lambda: not places_holding(site, "and the result?"))
+    assert memory.forget(user="minh", wait=True, timeout=100).counts["episodic"] == 1
+    assert places_holding(site, MARKER) == []
+
+
+def test_a_dead_letter_is_erased_with_its_user_however_it_is_encoded(new_site):
+    site = new_site()
+    memory, whole = site.open(), '{"user": "José", "text": "hi"}'
+    nested = {"data": {"tenant": "Flat 4"}, "user": "José", "txt": "hi"}
+    sent = [nested, whole.encode("utf-16"), whole.encode("latin-1"), '{"user": "lan"']
+    site.publish("inbox", [(None, value) for value in sent])
+    memory.sync()
+    memory.forget(user="José")
+    assert [letter.value for letter in memory.dead_letters()] == [b'{"user": "lan"']
 
 
 def test_analysts_can_follow_what_has_gone(new_site):
