@@ -51,7 +51,7 @@ class Event(BaseModel):
     text: Text | None = None
     data: dict[str, Any] = Field(default_factory=dict)
     ttl: Duration | None = Field(None, description="Delete it sooner than its schedule would.")
-    extract: bool | None = Field(None, description="False keeps facts from being drawn from it.")
+    extract: bool | None = Field(None, description="False keeps facts and procedures from it.")
     recorded_at: _Time | None = None
     key: str | None = None
 

@@ -47,6 +47,7 @@ class ReplayCalls(Calls):
         """Pages of events. Each obeys the erasures that were made before it was read."""
         home, labels = self._home, self._labels
         where = Where.of("marks", labels.tenant if agent is None else labels("agent", agent))
+        where &= Where.of("kind", episodic.EVENT)
         if user is not None:
             where &= Where.of("owner", labels.owner(user))
         if thread is not None:

@@ -179,7 +179,9 @@ async def _derive(records: Sequence[Record], bench: Workbench) -> None:
     users = {}
     for group in {record.group for record in (*found, *finishes) if not record.owner}:
         thread = await reader.group(EPISODES, group)
-        users[group] = list(dict.fromkeys(event.body["user"] for event in thread if "user" in event.body))
+        users[group] = list(
+            dict.fromkeys(event.body["user"] for event in thread if "user" in event.body)
+        )
     tasks = _by_task(filter(_counts, found))
     patience = parse_duration(bench.settings.procedures.abandon_after)
     runs = (

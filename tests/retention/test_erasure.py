@@ -262,7 +262,7 @@ def test_a_thread_stays_its_users_when_their_own_events_have_gone(new_site, how)
             memory.messages("t", user="eve") == memory.recall(MARKER, user="eve", thread="t") == []
         )
         assert memory.get_state("t", user="eve") is None
-        assert texts(memory.messages("t", user="minh")) == [MARKER]
+        assert texts(memory.messages("t", user="minh")) == texts(memory.replay()) == [MARKER]
         assert texts(memory.recall(MARKER, user="minh", thread="t")) == [MARKER]
         eventually(lambda: not places_holding(site, "and the result?"))
     assert memory.forget(user="minh", wait=True, timeout=100).counts["episodic"] == 1
