@@ -6,9 +6,11 @@ embedded home's worker going while the caller's loop is busy.
 
 import asyncio
 import concurrent.futures
+import concurrent.futures.thread
 import contextlib
 import os
 import threading
+import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -34,6 +36,7 @@ class Engine:
             target=self._run, args=[opener], name="mnemolog", daemon=True
         )
         self._thread.start()
+        _engines.add(self)
 
     @property
     def opened(self) -> Any:
@@ -95,7 +98,7 @@ class Engine:
             self._calls.discard(task)
 
     def _run(self, opener: Opener) -> None:
-        # At interpreter exit the runner cannot start the thread that shuts its executor down.
+        # From Python 3.12, an exiting interpreter refuses the thread that shuts the executor down.
         with contextlib.suppress(RuntimeError), self._runner:
             self._runner.run(self._serve(opener))
 
@@ -109,3 +112,16 @@ class Engine:
             for task in self._calls:
                 task.cancel()
             await asyncio.gather(*self._calls, return_exceptions=True)
+
+
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
+
+def _close_all() -> None:
+    for engine in list(_engines):
+        engine.close()
+
+
+# `atexit` would be too late: thread pools shut down before it, through this hook. Hooks run in
+# reverse, so ours stops the workers while they still have their threads.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import threading
 import time
 import traceback
 from collections.abc import Awaitable, Callable
@@ -47,8 +46,6 @@ class Job:
             except Exception as error:  # whatever it is, the same work is tried again
                 if patience.expired():
                     raise Stuck(f"{self.name} cannot go on: one batch hangs") from None
-                if isinstance(error, RuntimeError) and not threading.main_thread().is_alive():
-                    return  # the interpreter is exiting, and takes no more work for its threads
                 failing_since = failing_since or time.monotonic()
                 await self._report(board, describe(error))
                 failing_for_s = time.monotonic() - failing_since

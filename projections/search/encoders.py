@@ -99,7 +99,10 @@ async def load(model: str, file: str, timeout: str) -> Encoder:
 
 def _load(model: str, file: str, loading: Future[Encoder]) -> None:
     try:
-        loading.set_result(Encoder(_fetch(model, file), _fetch(model, "tokenizer.json")))
+        paths = _fetch(model, file), _fetch(model, "tokenizer.json")
+        # An exit waits for a pool. It would abort the process if a daemon were in ONNX Runtime.
+        with ThreadPoolExecutor(1, "mnemolog-load") as pool:
+            loading.set_result(pool.submit(Encoder, *paths).result())
     except Exception as error:  # the hub, ONNX Runtime and the tokenizer share no narrower class
         reason = str(error).strip().partition("\n")[0]
         loading.set_exception(Unavailable(f"the model {model} cannot be loaded: {reason}"))

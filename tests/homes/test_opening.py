@@ -75,8 +75,10 @@ def test_several_processes_found_and_share_an_embedded_home(tmp_path):
             assert texts(memory.messages("shared", user=user)) == [str(n) for n in range(15)]
 
 
-def test_a_program_that_never_closes_its_memory_exits_quietly_and_loses_nothing(tmp_path):
+@pytest.mark.parametrize("lingers_s", [0, 0.25])  # the second ends while the model is loading
+def test_a_program_that_never_closes_its_memory_exits_quietly(tmp_path, lingers_s):
     program = f"import mnemolog; m = mnemolog.Memory({str(tmp_path)!r}); m.append({said('hello')})"
+    program += f"; import time; time.sleep({lingers_s})"
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, timeout=100
     )
