@@ -49,11 +49,11 @@ def tool_rows(rig: Rig) -> Iterator[Row]:
 
 
 async def _send(rig: Rig, topic: str, events: Sequence[Json]) -> float:
-    """The seconds that aiokafka takes, with the same acknowledgements and partitions."""
+    """The seconds that aiokafka takes, with the same acknowledgements, flushes and partitions."""
     address = rig.servers.kafka.address
     admin = AIOKafkaAdminClient(bootstrap_servers=address)
     await admin.start()
-    await admin.create_topics([NewTopic(topic, 4, 1)])
+    await admin.create_topics([NewTopic(topic, 4, 1, topic_configs={"flush.messages": "1"})])
     await admin.close()
     async with AIOKafkaProducer(
         bootstrap_servers=address, acks="all", enable_idempotence=True, max_batch_size=2**19

@@ -21,8 +21,8 @@ _TOOL_BOOST = -1.0
 
 def passages(record: Record) -> Sequence[str]:
     """Tool traffic is bulky and matched by its identifiers, so it is found by keyword alone."""
-    text = record.body.get("text")
-    return split(text) if text and record.body["type"] not in _TOOL_TYPES else []
+    text = None if record.variant in _TOOL_TYPES else record.body.get("text")
+    return split(text) if text else []
 
 
 def seen_by(events: Sequence[Record], user: str | None) -> Sequence[Record]:
