@@ -33,6 +33,8 @@ class Projector:
     hot: HotGroups | None
     is_erased: Callable[[Record], bool]
     tombstones_kept: Callable[[], int]
+    catch_up: Callable[[], Awaitable[object]]
+    """Brings what `shard` answers up to date."""
     writing: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     """Held by whatever changes the shard, so that upkeep and commits take turns."""
 
@@ -46,7 +48,9 @@ class Projector:
         base, holders = await asyncio.to_thread(
             shard.read, lambda snapshot: (snapshot, snapshot.holders(identities))
         )
-        if base.state.position != start:
+        if base.dataset is None:
+            await self.catch_up()  # a rebuild may have dropped it, and it must not be begun again
+        if base.state.position != start or self.shard() is not shard:
             return  # the table was switched or written by another worker; the lane starts over
         self._check_nothing_missed(base, start, batch)
         added, removed, duplicates = admit(batch_changes, holders)

@@ -71,6 +71,7 @@ def _lane(gate: Gate, generation: str, partition: Partition) -> Lane:
         None,
         lambda record: gate.ledger.fences.cover(record.origins),
         lambda: gate.ledger.policy.tombstones_kept,
+        gate.look,
     )
     return Lane(gate.log, partition, projector)
 

@@ -62,6 +62,7 @@ class Station:
             gate.stores.hot,
             lambda record: gate.ledger.fences.cover(record.origins),
             lambda: gate.ledger.policy.tombstones_kept,
+            gate.look,
         )
         sweep = Sweep(gate, partition, projector.writing)
         repair = Repair(gate, partition, self._is_failing)

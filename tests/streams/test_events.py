@@ -20,7 +20,7 @@ def nested(depth):
         ({"thread": "t" * 2000}, "thread: String should have at most 1024"),
         ({"about": "lan"}, "about: "),
         ({"role": "boss"}, "role: "),
-        ({"time": "01/02/2024"}, "time: not a time"),
+        ({"time": "01/02/2024"}, "time: either number could be the month"),
         ({"time": "9999-12-31T23:59:59-12:00"}, "time: not a time"),
         ({"ttl": "soon"}, "ttl: 'soon' is not a duration"),
         ({"data": {"x": [float("nan")]}}, r"data.x\[0\] is not a finite number"),
