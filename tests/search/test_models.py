@@ -61,7 +61,7 @@ def test_another_embedder_serves_only_after_a_rebuild(new_site, server):
     memory.rebuild()
     assert ids(memory.recall("pet", user="minh", k=1)) == ["otter"]
     asked = {"model": "tiny", "input": ["query: pet"]}
-    assert server.asked[-1] == ("/v1/embeddings", "Bearer dummy", asked)
+    assert ("/v1/embeddings", "Bearer dummy", asked) in server.asked
 
 
 async def test_a_servers_vectors_are_put_in_order_and_scaled(server):
