@@ -6,6 +6,7 @@ a long poll that holds up its connection, and readers here jump between partitio
 
 import asyncio
 import contextlib
+import logging
 from collections import defaultdict
 from collections.abc import (
     AsyncIterator,
@@ -48,6 +49,9 @@ from mnemolog.streams.log import (
 )
 
 T = TypeVar("T")
+
+# It logs every retry, hundreds a second in an outage, and we report the outcome ourselves.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 _LATEST, _EARLIEST = -1, -2
 _FETCH_BYTES = 2**20

@@ -58,7 +58,11 @@ def fill(memory):
 
 def answers(memory):
     return {
-        "events": [event.to_dict() | {"key": None} for event in memory.replay(user="minh")],
+        # Only within a thread is the order the same on every number of partitions.
+        "events": sorted(
+            [event.to_dict() | {"key": None} for event in memory.replay(user="minh")],
+            key=lambda event: event.get("thread", ""),
+        ),
         "thread": ids(memory.messages("thread-of-minh")),
         "facts": memory.facts(user="minh"),
         "then": memory.facts(user="minh", as_of="2025-02-01"),
