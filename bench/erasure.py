@@ -9,24 +9,29 @@ from bench.figures import Row, p50_p95_ms, timed
 from mnemolog import Memory
 from mnemolog.streams.log import DELETIONS, Message, Partition
 
-_USERS, _EVENTS_EACH, _MANY = 2000, 10, 1000
+_EVENTS_EACH, _MANY = 10, 1000
 
 
 def rows(home: Path) -> list[Row]:
-    with tempfile.TemporaryDirectory() as embedded:
-        return _measure(home, "Kafka") + _measure(Path(embedded), "embedded")
+    with tempfile.TemporaryDirectory() as scratch:
+        return [
+            *_measure(home, "Kafka", 2000),
+            *_measure(Path(scratch, "small"), "embedded", 2000),
+            *_measure(Path(scratch, "large"), "embedded", 10_000),
+        ]
 
 
-def _measure(home: Path, kind: str) -> list[Row]:
+def _measure(home: Path, kind: str, everyone: int) -> list[Row]:
+    kind = f"{kind}, {everyone * _EVENTS_EACH:,} events"
     with Memory(home) as memory:
         call = {"type": "tool_call", "data": {"tool": "track", "arguments": {"parcel": 5512}}}
-        for first in range(0, _USERS, 100):
+        for first in range(0, everyone, 100):
             users = [f"user-{number}" for number in range(first, first + 100)]
             memory.append([call | {"user": user, "thread": user} for user in users * _EVENTS_EACH])
         memory.sync(timeout=600)
         one = _erase(memory, range(1))
         many = _erase(memory, range(1, 1 + _MANY))
-        called = [timed(memory.forget, user=f"user-{_USERS - n}") for n in range(1, 21)]
+        called = [timed(memory.forget, user=f"user-{everyone - n}") for n in range(1, 21)]
     ratio = many[1] / one[1]
     return [
         Row(f"{kind}: `forget` to hidden, p50", f"{p50_p95_ms(called)[0]:.0f} ms"),
