@@ -84,7 +84,8 @@ def _zipped(file: IO[bytes]) -> Iterator[Located]:
             try:
                 with archive.open(name) as member:
                     yield from ((f"{name}, {where}", value) for where, value in _JsonText(member))
-            except (InvalidInput, RuntimeError) as error:  # zipfile's word for "encrypted"
+            # Beside ours, zipfile's words for "encrypted" and for an offset that points nowhere.
+            except (InvalidInput, RuntimeError, ValueError, OSError) as error:
                 raise InvalidInput(f"{name}, {error}") from None
 
 

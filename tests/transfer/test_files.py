@@ -1,8 +1,10 @@
 """Files as people save them give the same events as a clean one, or a message."""
 
+import contextlib
 import gzip
 import io
 import json
+import random
 import zipfile
 from datetime import UTC, datetime
 
@@ -234,3 +236,18 @@ def test_a_chatgpt_export_gives_its_current_branch():
     ]
     assert events[2]["data"] == {"tool": "web", "call_id": "call_call", "result": "rain"}
     assert {(e["thread"], e["time"]) for e in events} == {("c", "2026-03-14T09:00:00.500000+00:00")}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_damaged_file_is_read_or_refused_with_our_own_error(form):
+    chance, whole = random.Random(form), SAVED[form]
+    whole = lines(whole) if isinstance(whole, list) else whole
+    whole = whole.encode() if isinstance(whole, str) else whole
+    assert read(whole)
+    for _ in range(150):
+        at, patch = (
+            chance.randrange(len(whole)),
+            chance.choice([b"", b"0", b"[", b'"', b"\xff", b"\0"]),
+        )
+        with contextlib.suppress(InvalidInput):
+            read(whole[:at] + patch + whole[at + chance.choice([0, 1, 1, 9, len(whole)]) :])
