@@ -163,7 +163,7 @@ async def open_home(folder: Path) -> AsyncIterator[Home]:
         log = await _open_log(folder, settings)
         stack.push_async_callback(log.close)
         control = Board(log, CONTROL)
-        await control.catch_up((await log.ends())[control.partition])
+        await control.refresh()
         id, hasher = await _identify(folder, log, control)
         own_key = hasher.key
         control.listen(partial(_follow_adoption, hasher, own_key))
@@ -223,7 +223,7 @@ async def _open_stores(
         (folder / root).mkdir(parents=True, exist_ok=True)
         root = str(folder / root)
     options = {name: v.get_secret_value() for name, v in settings.views.storage_options.items()}
-    views = Views(root, options, log, ledger.control)
+    views = Views(root, options, ledger.control)
     if ledger.control.get(SERVING) is None:
         await views.serve(id, embedder.name)
     # A copy is brought up to date from the log, so it must not outlast the log's tombstones.
@@ -254,7 +254,7 @@ async def _follow_ledger(gate: Gate) -> None:
         await asyncio.sleep(_FOLLOW_EVERY_S)
         gate.stores.expire_caches()
         with contextlib.suppress(Unavailable):
-            await gate.look()
+            await gate.ledger.control.refresh()
 
 
 def _digest(policy: RetentionSettings) -> str:

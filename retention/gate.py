@@ -13,7 +13,7 @@ from mnemolog.retention.reading import Reading
 from mnemolog.streams.boards import Board, Posted
 from mnemolog.streams.errors import InvalidInput, Unavailable, UnknownOutcome
 from mnemolog.streams.labels import Hasher
-from mnemolog.streams.log import EPISODES, Message, Offsets, partition_of
+from mnemolog.streams.log import EPISODES, THREADS, Message, Offsets, partition_of
 from mnemolog.streams.records import Draft, encode, new_key
 
 
@@ -34,9 +34,12 @@ class Gate:
 
     async def look(self) -> Reading:
         """Catch up with the ledger, so that no erasure already acknowledged can be missed."""
-        ends = await self.log.ends()
-        await self.ledger.control.catch_up(ends[self.ledger.control.partition])
-        return Reading(self.stores, self.ledger, ends)
+        return await self._look(await self.log.ends())
+
+    async def look_at_thread(self, group: str) -> Reading:
+        """The same, for reading one thread and nothing else, which asks less of Kafka."""
+        own = (partition_of(self.log, topic, group) for topic in (THREADS, EPISODES))
+        return await self._look(await self.log.ends(self.ledger.control.partition, *own))
 
     async def look_at_workers(self) -> Reading:
         """The same, and catch up with the positions too."""
@@ -49,9 +52,9 @@ class Gate:
         messages = self._messages(drafts)
         if not messages:
             return Written({}, [])
-        ends = (await self.look()).ends
+        await self.ledger.control.refresh()
         await self.ledger.note_threads(origin for draft in drafts for origin in draft.origins)
-        erased = await self._erased(drafts, ends) if self.ledger.fences else set()
+        erased = await self._erased(drafts) if self.ledger.fences else set()
         kept = [message for at, message in enumerate(messages) if at not in erased]
         return Written(await self._send(kept), [drafts[at] for at in sorted(erased)])
 
@@ -80,6 +83,10 @@ class Gate:
         await self.log.append([message._replace(value=None)])
         return False
 
+    async def _look(self, ends: Offsets) -> Reading:
+        await self.ledger.control.catch_up(ends[self.ledger.control.partition])
+        return Reading(self.stores, self.ledger, ends)
+
     def _messages(self, drafts: Sequence[Draft]) -> list[Message]:
         messages: list[Message] = []
         for draft in drafts:
@@ -96,16 +103,18 @@ class Gate:
         offsets = await self.log.append(messages) if messages else []
         return {m.partition: offset + 1 for m, offset in zip(messages, offsets, strict=True)}
 
-    async def _erased(self, drafts: Sequence[Draft], ends: Offsets) -> set[int]:
+    async def _erased(self, drafts: Sequence[Draft]) -> set[int]:
         """The drafts that are dated before an erasure of their scope, or have an erased identity."""
         fences = self.ledger.fences
         erased = set()
         identities: dict[str, set[str]] = {}
+        ends: Offsets = {}
         for at, draft in enumerate(drafts):
             if fences.cover(draft.origins):
                 erased.add(at)
             elif draft.kind == EVENT and any(fences.matches(draft.origins)):
                 if draft.group not in identities:
+                    ends = ends or await self.log.ends()
                     identities[draft.group] = {
                         record.identity
                         for record in await self.stores.groups.read(EPISODES, draft.group, ends)

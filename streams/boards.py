@@ -53,6 +53,10 @@ class Board:
                         self._apply(entry.key.decode(), posted)
                 self.position = batch.next
 
+    async def refresh(self) -> None:
+        """Catch up with everything that has been posted by now."""
+        await self.catch_up((await self._log.ends(self.partition))[self.partition])
+
     async def post(self, values: Mapping[str, Any]) -> None:
         """Write durably, and read up to the write."""
         if values:

@@ -17,6 +17,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -59,6 +60,14 @@ _FEWEST_PACKED = 16
 _KAFKA_DEFAULT_RETENTION_CHECK_MS = 300_000
 
 
+@dataclass
+class _Round:
+    """One request for ends, which gathers its partitions until it is sent."""
+
+    wanted: set[Partition] = field(default_factory=set)
+    ends: Offsets | None = None
+
+
 class KafkaLog:
     def __init__(self, settings: KafkaSettings, pace: Pace) -> None:
         self.partition_counts: Mapping[str, int] = {}
@@ -71,9 +80,7 @@ class KafkaLog:
         self._producer: AIOKafkaProducer | None = None
         self._starting_producer = asyncio.Lock()
         self._asking_ends = asyncio.Lock()
-        self._ends_asked = 0
-        self._ends: tuple[int, Offsets] = (0, {})
-        """The latest answer, and the number of the request that brought it."""
+        self._next_round = _Round()
 
     @classmethod
     async def open(cls, settings: KafkaSettings, pace: Pace) -> Self:
@@ -115,17 +122,18 @@ class KafkaLog:
                 "It may or may not be stored; sending the same ids again is safe"
             ) from error
 
-    async def ends(self) -> Offsets:
+    async def ends(self, *wanted: Partition) -> Offsets:
         """Callers share a request, though only one that was sent after they had called."""
-        too_early = self._ends_asked
+        round = self._next_round
+        round.wanted.update(wanted or partitions(self, *TOPICS))
 
         async def ask() -> Offsets:
             async with self._asking_ends:
-                if self._ends[0] <= too_early:
-                    self._ends_asked += 1
-                    offsets = await self._offsets(partitions(self, *TOPICS), _LATEST)
-                    self._ends = self._ends_asked, offsets
-                return self._ends[1]
+                if round.ends is None:
+                    if round is self._next_round:
+                        self._next_round = _Round()
+                    round.ends = await self._offsets(round.wanted, _LATEST)
+                return round.ends
 
         return await self._patiently(ask)
 

@@ -77,8 +77,8 @@ class Log(Protocol):
     async def append(self, messages: Sequence[Message]) -> list[int]:
         """Return each message's offset once all are durable. Order holds within a partition."""
 
-    async def ends(self) -> Offsets:
-        """For each partition, an offset beyond every acknowledged message."""
+    async def ends(self, *wanted: Partition) -> Offsets:
+        """An offset beyond every acknowledged message: for these partitions at least, or for all."""
 
     async def read(self, partition: Partition, start: int, end: int, prefix: bytes = b"") -> Batch:
         """A first part, bounded in size, of the entries in the range whose keys have the prefix."""

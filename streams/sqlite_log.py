@@ -68,7 +68,7 @@ class SqliteLog:
     async def append(self, messages: Sequence[Message]) -> list[int]:
         return await self._write(lambda: self._append(messages))
 
-    async def ends(self) -> Offsets:
+    async def ends(self, *wanted: Partition) -> Offsets:
         with self._explained():
             ends = dict(self._reader.execute("SELECT topic, next FROM topics"))
         return {Partition(topic, 0): ends.get(topic, 0) for topic in TOPICS}

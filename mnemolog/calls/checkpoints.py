@@ -168,7 +168,8 @@ class CheckpointCalls(Calls):
         return self._labels.origin(ref, user=user, thread=thread, agent=agent)
 
     async def _thread_tier(self, thread: str) -> RecordSet:
-        return await (await self._home.look()).group(THREADS, self._labels("thread", thread))
+        group = self._labels("thread", thread)
+        return await (await self._home.gate.look_at_thread(group)).group(THREADS, group)
 
     async def _threads_with(self, where: Where) -> list[RecordSet]:
         reader = await self._home.look()
@@ -215,7 +216,8 @@ class CheckpointCalls(Calls):
         await self._home.gate.write_unchecked(drafts)
 
     async def _record_turns(self, pen: Pen, events: list[Event]) -> None:
-        stored = await (await self._home.look()).group(EPISODES, pen.origins[0].thread)
+        group = pen.origins[0].thread
+        stored = await (await self._home.gate.look_at_thread(group)).group(EPISODES, group)
         await self._home.write(
             [episodic.to_draft(event, self._labels) for event in turns.as_tasks(stored, events)]
         )

@@ -50,8 +50,9 @@ class ThreadCalls(Calls):
     @call("read")
     async def get_state(self, thread: Name, *, user: Name | None = None) -> State | None:
         """A thread's state, or None."""
-        reader = await self._home.look()
-        current = state.current(await reader.group(THREADS, self._labels("thread", thread)))
+        group = self._labels("thread", thread)
+        reader = await self._home.gate.look_at_thread(group)
+        current = state.current(await reader.group(THREADS, group))
         if current is None or not await self._may_touch(reader, current, user):
             return None
         return state.to_state(current)
@@ -70,9 +71,10 @@ class ThreadCalls(Calls):
         With `expected_version`, raise Conflict unless that is the current one; 0 means none.
         """
         check_json(value, "value")
+        group = self._labels("thread", thread)
         for attempt in range(_ATTEMPTS):
-            reader = await self._home.look()
-            records = await reader.group(THREADS, self._labels("thread", thread))
+            reader = await self._home.gate.look_at_thread(group)
+            records = await reader.group(THREADS, group)
             current = state.current(records)
             if current and not await self._may_touch(reader, current, user):
                 raise Conflict("this thread's state cannot be written for this user")
@@ -98,7 +100,8 @@ class ThreadCalls(Calls):
         await self._home.write([closing(self._labels, group, owners, slot)])
 
     async def _thread_events(self, thread: str, user: str | None) -> Sequence[Record]:
-        records = await (await self._home.look()).group(EPISODES, self._labels("thread", thread))
+        group = self._labels("thread", thread)
+        records = await (await self._home.gate.look_at_thread(group)).group(EPISODES, group)
         return episodic.thread_events(records, None if user is None else self._labels.owner(user))
 
     async def _may_touch(self, reader: Reading, record: Record, user: str | None) -> bool:

@@ -13,7 +13,7 @@ from mnemolog.streams import times
 from mnemolog.streams.boards import Board
 from mnemolog.streams.errors import Unavailable
 from mnemolog.streams.labels import random_label
-from mnemolog.streams.log import Log, Partition
+from mnemolog.streams.log import Partition
 
 T = TypeVar("T")
 
@@ -28,10 +28,7 @@ _SUSPECT_AGAIN_AFTER = 10 * times.SECOND
 class Views:
     """A table's name is never used twice, so nothing cached can be mistaken for a newer table."""
 
-    def __init__(
-        self, root: str, storage_options: Mapping[str, str], log: Log, control: Board
-    ) -> None:
-        self._log = log
+    def __init__(self, root: str, storage_options: Mapping[str, str], control: Board) -> None:
         self.root = root.rstrip("/")
         self._options = storage_options
         self._control = control
@@ -102,7 +99,7 @@ class Views:
             session.delete_file(path)
 
     async def _has_successor(self, partition: Partition, shard: Shard) -> bool:
-        await self._control.catch_up((await self._log.ends())[self._control.partition])
+        await self._control.refresh()
         return self.shard(partition) is not shard
 
     async def _suspect(self, partition: Partition) -> None:

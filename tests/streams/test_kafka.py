@@ -3,7 +3,7 @@ import signal
 
 from mnemolog import Unavailable, UnknownOutcome
 from mnemolog.streams.kafka_log import KafkaLog
-from mnemolog.streams.log import Message, Partition
+from mnemolog.streams.log import Message, Partition, partitions
 from tests.support.logs import compacted, entries_of
 
 EPISODES = Partition("episodes", 0)
@@ -34,3 +34,12 @@ async def test_a_frozen_broker_ends_in_errors_that_say_what_is_known(
     await log.append([Message(EPISODES, b"after", b"4")])
     assert {b"before", b"after"} <= {entry.key for entry in await entries_of(log, EPISODES)}
     await log.close()
+
+
+async def test_callers_that_share_a_request_each_get_the_ends_they_asked_for(kafka_log):
+    wanted = partitions(kafka_log, "episodes", "threads")
+    offsets = await kafka_log.append([Message(partition, b"key", b"1") for partition in wanted])
+    *answers, everything = await asyncio.gather(*map(kafka_log.ends, wanted), kafka_log.ends())
+    for partition, offset, ends in zip(wanted, offsets, answers, strict=True):
+        assert ends[partition] == everything[partition] == offset + 1
+    assert list(await kafka_log.ends(EPISODES)) == [EPISODES]
