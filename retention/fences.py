@@ -45,8 +45,10 @@ class Fences:
         """The fences in whose scope an origin lies, whatever its date."""
         for origin in origins if self._by_mark else ():
             marks = origin.marks
-            for mark in self._by_mark.keys() & marks:
-                yield from ((f, origin) for f in self._by_mark[mark] if f.clause <= marks)
+            for mark in marks:
+                for fence in self._by_mark.get(mark, ()):
+                    if fence.clause <= marks:
+                        yield fence, origin
 
     def covering(self, origins: Iterable[Origin]) -> set[str]:
         return {fence.id for fence, origin in self.matches(origins) if origin.since <= fence.at}

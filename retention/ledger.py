@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mnemolog.retention.fences import Fence, Fences
@@ -91,7 +91,7 @@ class Ledger:
         return bool(self.control.get(_URGENT + id))
 
     async def record(self, kind: str, requests: Iterable[Request]) -> None:
-        await self.control.post({kind + request.id: asdict(request) for request in requests})
+        await self.control.post({kind + request.id: vars(request) for request in requests})
 
     async def widen(self, clauses: Mapping[str, Iterable[frozenset[str]]]) -> None:
         """Add to erasures or holds, by id, the clauses that they lack."""
@@ -114,11 +114,7 @@ class Ledger:
 
     async def report(self, progress: Mapping[str, Progress]) -> None:
         await self.control.post(
-            {
-                _PROGRESS + id: asdict(now)
-                for id, now in progress.items()
-                if now != self.progress(id)
-            }
+            {_PROGRESS + id: vars(now) for id, now in progress.items() if now != self.progress(id)}
         )
 
     async def hurry(self, ids: Iterable[str]) -> None:

@@ -15,6 +15,8 @@ from mnemolog.streams.records import Draft, Record, encode
 Removal = tuple[Record, Draft | None]
 """A record, and the remains to leave in its place, if any."""
 
+_ANY = Where()
+
 
 async def remove(gate: Gate, partition: Partition, removals: Sequence[Removal]) -> int:
     """Remove in the order given, so that a crash leaves a prefix done. Returns how many went."""
@@ -43,11 +45,11 @@ def by_group(records: Iterable[Record]) -> Mapping[str, list[Record]]:
 
 
 async def heads_by_group(
-    gate: Gate, reading: Reading, topic: str, groups: Collection[str]
+    gate: Gate, reading: Reading, topic: str, groups: Collection[str], only: Where = _ANY
 ) -> Mapping[str, list[Record]]:
     if not groups:
         return by_group(())
-    where = Where.of("group", groups)
+    where = Where.of("group", groups) & only
     return by_group(await gate.stores.groups.find(topic, where, reading.ends, bodies=False))
 
 
@@ -56,7 +58,9 @@ async def _keep_threads_whole(gate: Gate, reading: Reading, going: Sequence[Reco
     gone, policy = {record.key for record in going}, gate.ledger.policy
     threads = {record.group for record in going if record.origins and record.origin.thread}
     tiers = await heads_by_group(gate, reading, THREADS, threads)
-    episodes = await heads_by_group(gate, reading, EPISODES, threads)
+    unowned = await heads_by_group(gate, reading, EPISODES, threads, Where.of("owner", ""))
+    shared = {group for group, own in unowned.items() if any(record.origins for record in own)}
+    episodes = await heads_by_group(gate, reading, EPISODES, shared | tiers.keys())
     drafts = []
     for group, events in episodes.items():
         staying = [event for event in events if event.key not in gone]

@@ -47,10 +47,11 @@ async def survey(
                 findings[id].counts[tier] += 1
 
     def visit_direct(found: Record | Draft) -> None:
-        count(found, direct.covering(found.origins))
-        for fence, origin in direct.matches(found.origins):
-            if origin.since > fence.at:
-                continue
+        matches = [
+            (f, origin) for f, origin in direct.matches(found.origins) if origin.since <= f.at
+        ]
+        count(found, {fence.id for fence, _ in matches})
+        for fence, origin in matches:
             own = findings[fence.id]
             if len(own.refs) < 2 and not gate.ledger.fences.cover([origin]):
                 own.refs.add(origin.ref)
@@ -73,10 +74,19 @@ async def survey(
 
 async def widen(gate: Gate, requests: Iterable[Request]) -> None:
     """Extend erasures and holds of users to the threads of theirs that have come to light since."""
-    if own := [request for request in requests if request.user]:
-        fences = [f for one in own for f in gate.ledger.fences_of(one) if one.user in f.clause]
-        findings = await survey(gate, fences, {request.id: request.user for request in own})
-        await gate.ledger.widen({id: found.widening for id, found in findings.items()})
+    own = [request for request in requests if request.user]
+    fences = Fences(f for one in own for f in gate.ledger.fences_of(one) if one.user in f.clause)
+    users = {request.id: request.user for request in own}
+    clauses = defaultdict(set)
+
+    def visit(found: Record | Draft) -> None:
+        for fence, origin in fences.matches(found.origins):
+            if clause := fence.into_thread(origin, users[fence.id]):
+                clauses[fence.id].add(clause)
+
+    if fences:
+        await _walk(gate, fences.marks, visit)
+        await gate.ledger.widen(clauses)
 
 
 async def _walk(gate: Gate, marks: Collection[str], visit: Visit) -> None:

@@ -12,8 +12,8 @@ from mnemolog.projections.store.hot import HotGroups
 from mnemolog.projections.store.tails import TAIL_BYTES, Tail
 from mnemolog.projections.store.views import Views
 from mnemolog.projections.store.where import Where
-from mnemolog.streams.log import Log, Offsets, Partition, batches, partition_of, partitions
-from mnemolog.streams.records import changes
+from mnemolog.streams.log import Entry, Log, Offsets, Partition, batches, partition_of, partitions
+from mnemolog.streams.records import changes, group_of
 
 _CACHE_BYTES = 256 * 2**20
 _SHORT_TAIL = 256
@@ -54,13 +54,17 @@ class Groups:
 
     async def find(self, topic: str, where: Where, ends: Offsets, *, bodies: bool) -> RecordSet:
         """The same for any selection, across partitions and with no cache."""
+        groups = where.values("group")
+
+        def may_matter(entry: Entry) -> bool:
+            return groups is None or group_of((entry.key or b"").decode()) in groups
 
         async def find_in(partition: Partition) -> RecordSet:
             found = await self._from_view(partition, where, ends[partition], bodies)
             async for batch in batches(self._log, partition, found.through, ends[partition]):
                 relevant = [
                     change
-                    for change in changes(batch.entries)
+                    for change in changes(filter(may_matter, batch.entries))
                     if change.record is None or change.removes or where.matches(change.record)
                 ]
                 found = found.after(relevant, batch.next)

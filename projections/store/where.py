@@ -9,7 +9,7 @@ from mnemolog.streams.records import Record
 
 Column = Literal["key", "group", "identity", "owner", "task", "kind", "variant", "marks"]
 
-_OPAQUE = re.compile(r"[a-z0-9._-]+")
+_OPAQUE = re.compile(r"[a-z0-9._-]*")
 
 
 @dataclass(frozen=True, slots=True)
