@@ -1,8 +1,9 @@
 """Keyed hashes that stand in for names wherever a name must not be stored."""
 
+import functools
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import orjson
@@ -55,6 +56,9 @@ class Hasher:
         self._keyed = hashlib.blake2b(key=key, digest_size=_LABEL_BYTES)
 
     def __call__(self, *parts: object) -> str:
+        return self.of(parts)
+
+    def of(self, parts: tuple[object, ...]) -> str:
         state = self._keyed.copy()
         state.update(orjson.dumps(parts))
         return state.hexdigest()
@@ -70,13 +74,23 @@ class Labels:
     def __init__(self, hasher: Hasher, tenant_name: str) -> None:
         self._hasher = hasher
         self.tenant_name = tenant_name
+        self._recurring: Callable[..., str] = self
 
     @property
     def tenant(self) -> str:
-        return self("tenant")
+        return self._recurring("tenant")
 
     def __call__(self, field: str, *values: object) -> str:
-        return self._hasher(self.tenant_name, field, *values)
+        return self._hasher.of((self.tenant_name, field, *values))
+
+    def for_batch(self) -> "Labels":
+        """The same labels, with each user, thread and agent hashed once. It holds their names."""
+        remembering = Labels(self._hasher, self.tenant_name)
+        remembering._recurring = functools.cache(self.__call__)
+        return remembering
+
+    def task(self, name: str) -> str:
+        return self._recurring("task", name)
 
     def owner(self, user: str | None) -> str:
         """Whose memory it is: a user's, or with no user the tenant's shared memory."""
@@ -94,17 +108,19 @@ class Labels:
         namespace: tuple[str, ...] = (),
         time: int | None = None,
     ) -> Origin:
-        others = [self("user", name) for name in about]
-        others += [self("namespace", *namespace[: end + 1]) for end in range(len(namespace))]
+        label = self._recurring
+        others = [label("user", name) for name in about] if about else []
+        for end in range(len(namespace)):
+            others.append(label("namespace", *namespace[: end + 1]))
         if id is not None:
             others.append(self("id", id))
         if agent is not None:
-            others.append(self("agent", agent))
+            others.append(label("agent", agent))
         return Origin(
             ref,
-            self.tenant,
-            "" if user is None else self("user", user),
-            "" if thread is None else self("thread", thread),
+            label("tenant"),
+            "" if user is None else label("user", user),
+            "" if thread is None else label("thread", thread),
             tuple(others),
             NEVER if time is None else time,
         )

@@ -35,6 +35,8 @@ def to_datetime(instant: int) -> datetime:
 
 
 def to_instant(moment: object) -> int:
+    if type(moment) is datetime and moment.tzinfo is UTC:
+        return (moment - _EPOCH) // _MICROSECOND
     return (parse_time(moment) - _EPOCH) // _MICROSECOND
 
 

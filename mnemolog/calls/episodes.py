@@ -34,9 +34,9 @@ class EpisodeCalls(Calls):
 
         If any is refused, none is appended. Sending an event again never makes a second one.
         """
-        parsed = self._parse(events)
+        parsed, labels = self._parse(events), self._labels.for_batch()
         try:
-            written = await self._home.write([episodic.to_draft(e, self._labels) for e in parsed])
+            written = await self._home.write([episodic.to_draft(e, labels) for e in parsed])
         except UnknownOutcome as error:
             error.events = tuple(parsed)
             raise
