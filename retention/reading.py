@@ -1,6 +1,6 @@
 """One look at a home. Every read goes through here, and so obeys fences and schedules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from mnemolog.projections.record_sets import RecordSet, losers
@@ -48,7 +48,11 @@ class Reading:
 
     async def indexed(self, topic: str, where: Where) -> RecordSet:
         stored = await self._stores.working_sets.read(topic, where, self.ends)
-        return self._show(stored, is_thread=topic == EPISODES and bool(where.values("group")))
+        if topic != EPISODES:
+            return self._show(stored)
+        if where.values("group"):
+            return self._show(stored, is_thread=True)
+        return self._known(stored) or self._grown(stored, self._own_deadlines) or self._show(stored)
 
     def visible(self, records: Iterable[Record]) -> list[Record]:
         """For records taken out of their groups: those that are neither erased nor expired."""
@@ -73,9 +77,9 @@ class Reading:
     async def _thread_tier(self, stored: RecordSet, group: str) -> RecordSet:
         if (known := self._known(stored)) is not None:
             return known
-        if (known := self._grown(stored)) is not None:
+        if (known := self._grown(stored, self._idle_deadlines)) is not None:
             return known
-        deadlines = expiry.idle_deadlines(stored.records, (), self._ledger.policy)
+        deadlines = self._idle_deadlines(stored.records)
         if min(deadlines.values(), default=times.NEVER) <= self.now:
             events = await self._stores.groups.read(EPISODES, group, self.ends)
             deadlines = expiry.idle_deadlines(stored.records, events, self._ledger.policy)
@@ -84,14 +88,21 @@ class Reading:
         records = self._unfenced(record for record in winners if record.key not in dropped)
         return self._keep(stored, records, deadlines)
 
-    def _grown(self, stored: RecordSet) -> RecordSet | None:
-        """What a thread showed before, and its new records, if they can change nothing else."""
+    def _own_deadlines(self, records: Sequence[Record]) -> dict[str, int]:
+        return {record.key: expiry.deadline(record, self._ledger.policy) for record in records}
+
+    def _idle_deadlines(self, records: Sequence[Record]) -> dict[str, int]:
+        return expiry.idle_deadlines(records, (), self._ledger.policy)
+
+    def _grown(
+        self, stored: RecordSet, deadlines: Callable[[Sequence[Record]], dict[str, int]]
+    ) -> RecordSet | None:
+        """What a set showed before, and its new records, if they can change nothing else."""
         growth: Growth | None = stored.memo.get(Growth)
         before: _Shown | None = growth.memo.get(_Shown) if growth else None
         if not (growth and before and before.records and before.revision == self._ledger.revision):
             return None
-        own = expiry.idle_deadlines(growth.added, (), self._ledger.policy)
-        until = min([before.until, *own.values()])
+        until = min([before.until, *deadlines(growth.added).values()])
         if until <= self.now or not uncontested(stored.records, len(growth.added)):
             return None
         shown = grown(before.records, self._unfenced(growth.added), stored.through)

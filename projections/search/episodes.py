@@ -10,6 +10,7 @@ from mnemolog.projections.projection import Reader, Scope
 from mnemolog.projections.record_sets import RecordSet
 from mnemolog.projections.search.corpus import LARGE, Corpus, Document
 from mnemolog.projections.search.passages import split
+from mnemolog.projections.store.growth import Growth
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Record
@@ -60,9 +61,12 @@ async def search(reader: Reader, scope: Scope) -> list[Corpus]:
 
 def _corpus(records: RecordSet) -> Corpus:
     """A working set grows at its end, so its first record keeps the corpus to go on from."""
-    documents = [
+    growth: Growth | None = records.memo.get(Growth)
+    before: Corpus | None = growth.memo.get(_corpus) if growth else None
+    documents = [*before.documents] if before else []
+    documents += [
         document
-        for record in records
+        for record in (growth.added if growth and before else records)
         if record.variant and (document := record.memo.get(Document) or _document(record)).text
     ]
     if not documents:

@@ -12,6 +12,7 @@ from cachetools import TTLCache
 
 from mnemolog.projections.record_sets import RecordSet, size_in_memory
 from mnemolog.projections.store import rows
+from mnemolog.projections.store.growth import grown
 from mnemolog.projections.store.shard import Snapshot
 from mnemolog.projections.store.views import Views
 from mnemolog.projections.store.where import Where
@@ -135,7 +136,7 @@ def _grown(known: _WorkingSet, parts: dict[Partition, _Part]) -> _WorkingSet:
     if not added:
         return known._replace(parts=parts)
     size = known.size + size_in_memory(RecordSet(added))
-    return _WorkingSet(parts, RecordSet([*known.records.records, *added]), size)
+    return _WorkingSet(parts, grown(known.records, added, 0), size)
 
 
 def _refresh(

@@ -7,7 +7,7 @@ import pytest
 from mnemolog.projections.store import working_sets
 from mnemolog.streams.log import EPISODES, HEARTBEAT, Message, batches, partitions
 from tests.support.events import ids, said
-from tests.support.sites import on_home
+from tests.support.sites import eventually, on_home
 
 
 def test_a_reader_that_follows_along_agrees_with_a_fresh_one_and_a_rebuild(site, monkeypatch):
@@ -60,3 +60,17 @@ def test_concurrent_appends_learn_their_own_offsets_and_see_them_in_the_ends(mem
         assert [stored[offset] for offset in offsets] == values
 
     on_home(memory, lambda home: asyncio.gather(*(append_and_look(home, n) for n in range(4))))
+
+
+def test_what_joins_a_held_working_set_is_still_fenced_and_expires(memory):
+    def found():
+        return sorted(ids(memory.recall("parcel", user="minh", tiers=["episodic"])))
+
+    memory.sync(memory.append(said("parcel one", id="old")).position)
+    assert found() == ["old"]
+    memory.append(said("parcel two", thread="other", id="erased"))
+    memory.forget(thread="other")
+    found()
+    memory.sync(memory.append(said("parcel three", id="brief", ttl="4s")).position)
+    assert found() == ["brief", "old"]
+    eventually(lambda: found() == ["old"])
