@@ -43,6 +43,9 @@ def with_memory(command: Command) -> Command:
     def opened(home: str, tenant: str | None, **options: Any) -> None:
         from mnemolog.memory import Memory
 
+        if "://" not in home and not folder(home).exists():
+            # A mistyped path would otherwise look like a home in which nothing is held.
+            click.echo(f"note: starting a new, empty home at {printable(folder(home))}", err=True)
         with Memory(home) if tenant is None else Memory(home, tenant=tenant) as memory:
             command(memory, **options)
 

@@ -1,7 +1,9 @@
 import json
 
 import pyarrow.parquet
+from click.testing import CliRunner
 
+from mnemolog.cli import cli
 from tests.support.events import said, texts
 
 
@@ -65,3 +67,10 @@ def test_the_demo_tells_its_story(new_site):
     story = new_site(working=False).cli("demo").stdout
     for result in ("now: ['Just call me Minh']", "find_parcel -> check_depot", "erased: removed"):
         assert result in story
+
+
+def test_a_mistyped_home_is_not_taken_for_an_empty_one(tmp_path):
+    arguments = ["forget", "--home", str(tmp_path / "mistyped"), "--user", "minh", "--dry-run"]
+    first, second = (CliRunner().invoke(cli, arguments, catch_exceptions=False) for _ in range(2))
+    assert f"new, empty home at {tmp_path / 'mistyped'}" in first.stderr
+    assert second.stderr == ""
