@@ -5,6 +5,7 @@ import json
 import time
 
 import pytest
+import tomlkit
 from click.testing import CliRunner
 
 from mnemolog import Conflict, Incompatible, InvalidInput
@@ -289,3 +290,22 @@ def test_held_data_is_exported_only_on_request_and_stays_hidden_when_restored(ne
     target.release_hold(hold.id)
     target.forget(user="minh", wait=True)
     assert places_holding(new, "ZEBRA-7731") == []
+
+
+def test_a_restored_policy_outlasts_a_later_edit_of_the_file(new_site, run):
+    (old := new_site(retention={"episodic": "9d"})).open().append(said("one"))
+    run(new := new_site(), "import", input=run(old, "export").stdout)
+    file = new.folder / "mnemolog.toml"
+    settings = tomlkit.parse(file.read_text())
+    settings["retention"]["thread"] = "5d"
+    file.write_text(tomlkit.dumps(settings))
+    goes = {row["tier"]: row["goes"] for row in parsed(run(new, "retention", "--json"))}
+    assert "9d" in goes["episodic"]
+    assert "5d" in goes["thread"]
+
+
+def test_an_import_does_not_replace_another_users_state(new_site, run):
+    (target := (new := new_site()).open()).put_state("shared", "Lan's", user="lan")
+    (old := new_site()).open().put_state("shared", "Minh's, and newer", user="minh")
+    run(new, "import", input=run(old, "export", "--user", "minh").stdout)
+    assert target.get_state("shared", user="lan").value == "Lan's"
