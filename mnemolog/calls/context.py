@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
@@ -18,6 +18,8 @@ from mnemolog.context.outdated import Outdated
 from mnemolog.context.steps import Step, to_steps
 from mnemolog.context.tokens import FRAME_TOKENS, estimate
 from mnemolog.context.window import Window
+from mnemolog.projections.pages.library import Library
+from mnemolog.projections.pages.revision import Revision
 from mnemolog.projections.semantic.facts import Fact
 from mnemolog.projections.semantic.summaries import current_summary
 from mnemolog.streams.errors import Incompatible, Unavailable
@@ -108,7 +110,9 @@ class ContextCalls(Calls):
         if query and query.strip():
             try:
                 async with asyncio.timeout(_SEARCH_TIMEOUT_S):
-                    recalled = await self._recalled(query, thread, user, facts, set(shown))
+                    recalled = await self._recalled_notes(
+                        thread, query.strip()[:_LONGEST_QUERY], shown, user=user
+                    )
             except (Unavailable, Incompatible, TimeoutError) as error:
                 why = str(error) or "the search took too long"
                 warnings.append(f"nothing was recalled for the query: {why}")
@@ -145,17 +149,16 @@ class ContextCalls(Calls):
         summary = current_summary(records, None if user is None else self._labels.owner(user))
         return summary.text if summary else None
 
-    async def _recalled(
-        self,
-        query: str,
-        thread: str,
-        user: str | None,
-        facts: Sequence[Fact],
-        shown: Collection[str],
+    @call("read")
+    async def _recalled_notes(
+        self, thread: Name, query: str, shown_ids: list[str], *, user: Name | None = None
     ) -> list[Note]:
-        calls, query = cast("AllCalls", self), query.strip()[:_LONGEST_QUERY]
-        current = {fact.id: fact for fact in facts}
+        """What fits a query and is not in a thread's context yet."""
+        calls, shown = cast("AllCalls", self), set(shown_ids)
         reader, labels = await self._home.look(), self._labels
+        # A search may be behind a retraction or a rewrite. These two reads never are.
+        current = {fact.id: _fact_note(fact) for fact in await calls.facts(user=user)}
+        pages = (await Library.open(reader, labels, user)).standing
         outdated = Outdated(reader, labels, await reader.group(MEMORIES, labels.owner(user)))
         procedures = await calls.procedures(query, user=user, k=2)
         k = min(_RECALLED + len(shown) + 2 * len(outdated), 10_000)  # each with its reply
@@ -167,9 +170,12 @@ class ContextCalls(Calls):
                 is_shown = hit.thread == thread and hit.id in shown
                 if not is_shown and (text := (await outdated.rest_of(hit))[:_LONGEST_EPISODE]):
                     notes.append(Note(hit.id, element("episode", text, date=hit.time.date())))
-            elif hit.id not in shown:
-                page = Note(hit.id, element("page", hit.text))
-                notes.append(_fact_note(current[hit.id]) if hit.id in current else page)
+            elif hit.id in pages:
+                notes.append(
+                    Note(hit.id, element("page", Revision.of(pages[hit.id]).document.text))
+                )
+            elif hit.id in current and hit.id not in shown:
+                notes.append(current[hit.id])
         return [
             Note(p.id, element("procedure", p.text, successes=p.successes, failures=p.failures))
             for p in procedures

@@ -20,6 +20,8 @@ WITHIN_A_TENANT = frozenset(
 """The admin calls that a tenant's key may make. `status` has only counts, as /metrics does."""
 
 _SAFE_FOR_A_USER = frozenset({"append", "sync", "rules", "erasure", "hurry_erasure"})
+PARTS_OF_CONTEXT = frozenset({"_thread_summary", "_recalled_notes"})
+"""Of the calls for our own clients, only these limit what they do to their `user`."""
 _SCOPES = ("user", "agent", "thread", "namespace")
 
 
@@ -50,7 +52,9 @@ def require_route(grant: Grant, operation: Operation) -> None:
     require(grant, operation.right)
     if grant.tenant is not None and operation.right == "admin" and name not in WITHIN_A_TENANT:
         raise Forbidden(f"{name} spans tenants, and this key belongs to one")
-    knows_users = "user" in operation.parameters and not name.startswith("_")
+    knows_users = "user" in operation.parameters and (
+        name in PARTS_OF_CONTEXT or not name.startswith("_")
+    )
     if grant.user is not None and not knows_users and name not in _SAFE_FOR_A_USER:
         raise Forbidden(f"{name} spans users, and this key belongs to one")
 

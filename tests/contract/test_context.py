@@ -173,3 +173,16 @@ def test_an_outdated_fact_hides_only_its_own_sentence(memory):
     memory.sync()
     text = text_of(memory.context("t", user="minh", query="the dentist appointment"))
     assert [part in text for part in ("Acme", "3 March", "Elm Street")] == [False, True, True]
+
+
+def test_a_context_shows_nothing_withdrawn_while_the_views_are_behind(site):
+    memory = site.open()
+    fact = memory.remember("Allergic to peanuts", user="minh")
+    memory.write_page("diet", "Avoid shellfish", user="minh")
+    memory.sync()
+    site.stop_workers()
+    memory = site.open()
+    memory.retract(fact.id)
+    memory.write_page("diet", "Avoid nothing", user="minh", overwrite=True)
+    text = text_of(memory.context("t", user="minh", query="allergies and diet?"))
+    assert [word in text for word in ("peanuts", "shellfish", "Avoid nothing")] == [0, 0, 1]

@@ -8,7 +8,7 @@ import pytest
 
 from mnemolog import Forbidden, InvalidInput, Memory, NotFound, Unauthorized
 from mnemolog.calls.keys import RIGHTS
-from mnemolog.server.rights import WITHIN_A_TENANT
+from mnemolog.server.rights import PARTS_OF_CONTEXT, WITHIN_A_TENANT
 from mnemolog.server.wire import Operation, operations
 from tests.support.events import said, task, texts
 from tests.support.scanning import places_holding
@@ -38,6 +38,7 @@ def plant(memory):
         "messages": [{"role": "user", "content": "hello"}],
         "rights": ["read"],
         "policy": {},
+        "shown_ids": [],
     }
 
 
@@ -83,7 +84,7 @@ def test_no_route_shows_or_changes_what_another_tenant_or_user_has(keyed, operat
         client(keyed.url, operator.create_key(["read"], user="minh").secret) as owner,
     ):
         for name, operation in ROUTES.items():
-            if name.startswith("_"):
+            if name.startswith("_") and name not in PARTS_OF_CONTEXT:
                 continue
             path = f"/v1/{name}"
             naming = aimed(operation, targets, user="minh", timeout=1)
@@ -97,6 +98,7 @@ def test_no_route_shows_or_changes_what_another_tenant_or_user_has(keyed, operat
                     assert answer.status_code < 500, name
                     assert SECRET not in answer.text, name
     assert showing >= {"recall", "facts", "history", "messages", "get_state", "replay", "pages"}
+    assert "_recalled_notes" in showing
     assert all_of_minh(operator) == before
 
 
@@ -108,7 +110,7 @@ def test_routes_that_know_no_user_are_closed_to_a_users_key(keyed, operator):
             if (name.startswith("_") or "user" not in operation.parameters)
             and http.post(f"/v1/{name}").status_code != 403
         }
-    assert opened == {"append", "sync", "rules", "erasure", "hurry_erasure"}
+    assert opened == {"append", "sync", "rules", "erasure", "hurry_erasure", *PARTS_OF_CONTEXT}
 
 
 def test_admin_routes_that_span_tenants_are_closed_to_a_tenants_key(http):
