@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 
 from mnemolog import Unavailable, UnknownOutcome
@@ -22,6 +23,8 @@ async def test_a_frozen_broker_ends_in_errors_that_say_what_is_known(
     log = await KafkaLog.open(kafka_settings.model_copy(update={"timeout": "3s"}), kafka_log.pace)
     await log.append([Message(EPISODES, b"before", b"1")])
     servers.kafka.process.send_signal(signal.SIGSTOP)
+    # The signal takes a moment to stop every thread.
+    await asyncio.to_thread(os.waitid, os.P_PID, servers.kafka.process.pid, os.WSTOPPED)
     try:
         write, read = await asyncio.gather(
             log.append([Message(EPISODES, b"during", b"2")]), log.ends(), return_exceptions=True
