@@ -8,18 +8,21 @@ import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 import faust
 from faust.transport.drivers import aiokafka as driver
 
 from mnemolog.streams.kafka_settings import KafkaSettings
-from mnemolog.streams.log import Entry, Partition
+from mnemolog.streams.log import DEAD_LETTERS, THREADS, Entry, Partition
 
 Deliver = Callable[[Partition, Sequence[Entry]], Awaitable[None]]
 
 _BATCH_ENTRIES = 2048
 _BATCH_WAIT_S = 0.02
+_LONGER_WAITS_S = {THREADS: 0.3, DEAD_LETTERS: 0.3}
+"""These are read from the log where their views are behind, so fewer commits cost nothing."""
 SESSION_TIMEOUT_S = 10
 
 
@@ -80,7 +83,8 @@ class FaustApp:
         self._app.transport = _Transport(self._app.conf.broker, self._app, loop=self._app.loop)
         for name, topic in self._topics.items():
             channel = self._app.topic(name, key_serializer="raw", value_serializer="raw")
-            self._app.agent(channel, name=f"{group}.{topic}")(self._agent)
+            agent = partial(self._agent, wait_s=_LONGER_WAITS_S.get(topic, _BATCH_WAIT_S))
+            self._app.agent(channel, name=f"{group}.{topic}")(agent)
 
     async def start(self) -> None:
         await self._app.start()
@@ -104,9 +108,9 @@ class FaustApp:
     def _partition(self, tp: Any) -> Partition:
         return Partition(self._topics[tp.topic], tp.partition)
 
-    async def _agent(self, stream: Any) -> None:
+    async def _agent(self, stream: Any, wait_s: float) -> None:
         # With `noack_take` nothing is acknowledged until the lanes have stored it.
-        async for events in stream.noack_take(_BATCH_ENTRIES, within=_BATCH_WAIT_S):
+        async for events in stream.noack_take(_BATCH_ENTRIES, within=wait_s):
             entries: dict[Partition, list[Entry]] = defaultdict(list)
             for event in events:
                 message = event.message
