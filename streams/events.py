@@ -56,11 +56,7 @@ class Event(BaseModel):
     key: str | None = None
 
     def __init__(self, **fields: Any) -> None:
-        try:
-            super().__init__(**{name: value for name, value in fields.items() if value is not None})
-        except ValidationError as error:
-            refuse_unknown("field", fields, Event.model_fields)
-            raise InvalidInput(explain(error)) from None
+        self._fill(fields)
 
     @classmethod
     def parse(cls, given: object) -> "Event":
@@ -68,11 +64,13 @@ class Event(BaseModel):
         if isinstance(given, Event):
             check_json(given.data, "data")  # the one part that may have changed since
             return given
-        if not isinstance(given, Mapping):
+        if not isinstance(given, dict | Mapping):
             raise InvalidInput(f"an event must be a JSON object, not {type(given).__name__}")
         if not given.keys() <= _FIELDS:
             refuse_unknown("field", given, _FIELDS)
-        return cls(**given)
+        event = cls.__new__(cls)  # passing keywords down would cost as much as checking them
+        event._fill(given)
+        return event
 
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON values, without the fields that it lacks."""
@@ -83,6 +81,14 @@ class Event(BaseModel):
         if not self.about:
             del fields["about"]
         return fields
+
+    def _fill(self, fields: Mapping[str, Any]) -> None:
+        given = {name: value for name, value in fields.items() if value is not None}
+        try:
+            self.__pydantic_validator__.validate_python(given, self_instance=self)
+        except ValidationError as error:
+            refuse_unknown("field", fields, _FIELDS)
+            raise InvalidInput(explain(error)) from None
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:

@@ -26,9 +26,9 @@ _OPTIONAL = ("owner", "task", "variant", "time", "recorded_at", "ttl", "slot", "
 _optional_of = attrgetter(*_OPTIONAL)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True)
 class Draft:
-    """A record that has not been appended yet."""
+    """A record that has not been appended yet. Treat it as frozen; freezing it is slow."""
 
     kind: str
     group: str
