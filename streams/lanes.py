@@ -6,7 +6,7 @@ from typing import Protocol
 
 from mnemolog.streams.log import Batch, Entry, Log, Partition
 
-_BATCH_BYTES = 2 * 2**20
+_BATCH_BYTES = 2**20
 """Bounds the time that one step can take, so that a slow one can be told from a stuck one."""
 
 

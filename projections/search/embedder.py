@@ -18,7 +18,7 @@ Vectors = NDArray[np.float32]
 _TEXTS_PER_JOB = 8
 _REMEMBERED_TEXTS = 20_000
 
-_bulk = encoders.new_pool("embed")
+_bulk = encoders.new_pool("embed", background=True)
 _queries = encoders.new_pool("embed-query")
 
 

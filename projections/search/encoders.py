@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,8 @@ from mnemolog.streams.times import SECOND, parse_duration
 T = TypeVar("T")
 R = TypeVar("R")
 
+_NICENESS = 5
+"""About a quarter of a contested core. Any less, and a batch might be taken to hang."""
 _MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * _MAX_TOKENS
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -26,8 +29,15 @@ _loads: dict[tuple[str, str], Future["Encoder"]] = {}
 _starting = threading.Lock()
 
 
-def new_pool(name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_CORES, f"mnemolog-{name}")
+def new_pool(name: str, *, background: bool = False) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_CORES, f"mnemolog-{name}", _give_way if background else None)
+
+
+def _give_way() -> None:
+    """To searches, on a busy machine. Only Linux keeps a priority for each thread."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.nice(_NICENESS)
 
 
 async def spread(
