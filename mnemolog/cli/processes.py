@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import platform
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -58,6 +60,7 @@ def worker(home: str, name: str | None, host: str, port: int | None) -> None:
 
 def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
     """SIGINT and SIGTERM cancel the work once, so that it can clean up undisturbed."""
+    _limit_malloc_arenas()
 
     async def main() -> None:
         task = asyncio.create_task(work)
@@ -72,3 +75,12 @@ def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
 
 
 COMMANDS = [demo, up, worker]
+
+
+def _limit_malloc_arenas() -> None:
+    """glibc gives each thread a heap of its own, and what one frees no other can use."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        import ctypes
+
+        m_arena_max = -8
+        ctypes.CDLL(None).mallopt(m_arena_max, 2)
