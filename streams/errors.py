@@ -47,11 +47,13 @@ class Incompatible(MnemologError):
     """The stored data does not fit this release, this key or these settings."""
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: "ValidationError", positional: Iterable[str] = ()) -> str:
     """Name each refused field and the reason, without repeating the value, which may be private."""
+    names: dict[object, str] = dict(enumerate(positional))
     problems = []
     for problem in error.errors(include_url=False, include_input=False)[:5]:
-        field = ".".join(str(part) for part in problem["loc"])
+        path = problem["loc"]
+        field = ".".join(map(str, [*(names.get(first, first) for first in path[:1]), *path[1:]]))
         reason = problem["msg"].removeprefix("Value error, ")
         problems.append(f"{field}: {reason}" if field else reason)
     return "; ".join(problems)

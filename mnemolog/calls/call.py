@@ -52,7 +52,7 @@ class Call(Generic[P, R]):
 
         @functools.wraps(function)
         async def direct(calls: Calls, /, *args: Any, **kwargs: Any) -> R:
-            with explained(name):
+            with explained(name, function):
                 return await self._validated(calls, *args, **kwargs)
 
         @functools.wraps(function)
@@ -104,7 +104,7 @@ def checked_stream(
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[R, None]:
-        with explained(function.__name__.strip("_")):
+        with explained(function.__name__.strip("_"), function):
             return validated()(*args, **kwargs)
 
     return checked
@@ -115,9 +115,11 @@ def _validating(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def explained(name: str, function: Callable[..., object] | None = None) -> Iterator[None]:
     """Turn a refusal of arguments into our own error."""
     try:
         yield
     except ValidationError as error:
-        raise InvalidInput(f"{name}: {explain(error)}") from None
+        code = function.__code__ if function else None
+        positional = code.co_varnames[: code.co_argcount] if code else ()
+        raise InvalidInput(f"{name}: {explain(error, positional)}") from None

@@ -112,3 +112,8 @@ def test_a_bulky_tool_result_yields_to_a_message_and_is_found_by_its_identifier(
     memory.sync()
     assert ids(memory.recall("my refund", user="minh", tiers=["episodic"], k=1)) == ["asked"]
     assert ids(memory.recall("RF77", user="minh", tiers=["episodic"], k=1)) == ["tool"]
+
+
+def test_a_refusal_names_an_argument_that_was_given_by_position(memory):
+    with pytest.raises(InvalidInput, match=r"^recall: query: "):
+        memory.recall(" ")
