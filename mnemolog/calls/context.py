@@ -25,6 +25,7 @@ from mnemolog.projections.semantic.summaries import current_summary
 from mnemolog.streams.errors import Incompatible, Unavailable
 from mnemolog.streams.events import Event
 from mnemolog.streams.log import MEMORIES, THREADS
+from mnemolog.streams.times import to_instant
 from mnemolog.streams.values import Name
 
 if TYPE_CHECKING:
@@ -157,7 +158,7 @@ class ContextCalls(Calls):
         calls, shown = cast("AllCalls", self), set(shown_ids)
         reader, labels = await self._home.look(), self._labels
         # A search may be behind a retraction or a rewrite. These two reads never are.
-        current = {fact.id: _fact_note(fact) for fact in await calls.facts(user=user)}
+        facts = {fact.id: fact for fact in await calls.facts(user=user, past=True)}
         pages = (await Library.open(reader, labels, user)).standing
         outdated = Outdated(reader, labels, await reader.group(MEMORIES, labels.owner(user)))
         procedures = await calls.procedures(query, user=user, k=2)
@@ -174,8 +175,11 @@ class ContextCalls(Calls):
                 notes.append(
                     Note(hit.id, element("page", Revision.of(pages[hit.id]).document.text))
                 )
-            elif hit.id in current and hit.id not in shown:
-                notes.append(current[hit.id])
+            elif (fact := facts.get(hit.id)) and hit.id not in shown:
+                if not (fact.valid_to and to_instant(fact.valid_to) <= reader.now):
+                    notes.append(_fact_note(fact))
+                elif hit.text != fact.text:  # found as ended, since the query asks about its time
+                    notes.append(Note(hit.id, element("fact", hit.text)))
         return [
             Note(p.id, element("procedure", p.text, successes=p.successes, failures=p.failures))
             for p in procedures

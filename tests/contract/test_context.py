@@ -186,3 +186,15 @@ def test_a_context_shows_nothing_withdrawn_while_the_views_are_behind(site):
     memory.write_page("diet", "Avoid nothing", user="minh", overwrite=True)
     text = text_of(memory.context("t", user="minh", query="allergies and diet?"))
     assert [word in text for word in ("peanuts", "shellfish", "Avoid nothing")] == [0, 0, 1]
+
+
+def test_a_question_about_a_past_year_gets_the_fact_of_that_time_with_its_dates(memory):
+    for city, since in (("Hue", "2023-01-01"), ("Hanoi", "2023-05-08")):
+        memory.remember(f"Lives in {city}", user="minh", key="city", valid_from=since)
+    memory.sync()
+    then, now = (
+        text_of(memory.context("t", user="minh", query=f"Where did I live {when}?"))
+        for when in ("in February 2023", "lately")
+    )
+    assert "<fact>Lives in Hue (from 2023-01-01 until 2023-05-08)</fact>" in then
+    assert "Hue" not in now
