@@ -49,6 +49,9 @@ def rows(home: Path, postgres: str, quick: bool) -> list[Row]:
             return own, theirs
 
         read, their_read = compare(read_ms, 500)
+        with Memory(home) as other:
+            sides = [(ours, MnemologSaver(other)), (PostgresSaver(pool), PostgresSaver(pool))]
+            cold, their_cold = (first_read_ms(*side, 2 if quick else 100) for side in sides)
         put, their_put = compare(put_ms, 200)
         runs, their_runs = compare(runs_a_second, 10)
     return [
@@ -58,6 +61,13 @@ def rows(home: Path, postgres: str, quick: bool) -> list[Row]:
             f"PostgresSaver {their_read:.2f} ms",
             "no slower",
             read <= their_read,
+        ),
+        Row(
+            "checkpoint read, p50, of a thread new to the process",
+            f"{cold:.2f} ms",
+            f"PostgresSaver {their_cold:.2f} ms",
+            "no slower",
+            cold <= their_cold,
         ),
         Row("checkpoint write, p50", f"{put:.2f} ms", f"PostgresSaver {their_put:.2f} ms"),
         Row(
@@ -78,6 +88,15 @@ def read_ms(new_saver: Callable[[], Any], count: int) -> float:
         graph.invoke({"messages": [_TEXT]}, config)
     time.sleep(1)  # background work on those writes is no part of a read
     return statistics.median(timed(saver.get_tuple, config) for _ in range(count)) * 1000
+
+
+def first_read_ms(writer: Any, reader: Any, count: int) -> float:
+    """The latest checkpoints of threads of one run, which another client wrote."""
+    graph, configs = _graph(writer), [_new_thread() for _ in range(count)]
+    for config in configs:
+        graph.invoke({"messages": [_TEXT]}, config)
+    time.sleep(1)
+    return statistics.median(timed(reader.get_tuple, config) for config in configs) * 1000
 
 
 def put_ms(new_saver: Callable[[], Any], count: int) -> float:

@@ -85,8 +85,8 @@ class Mem0:
         self._ids |= {one["id"]: event["id"] for one, event in zip(added, events, strict=True)}
 
     def search(self, user: str, query: str) -> list[str]:
-        found = self._memory.search(query, filters={"user_id": user}, top_k=10)["results"]
-        return [self._ids[one["id"]] for one in found]
+        found = self._memory.search(query, filters={"user_id": user}, top_k=10, threshold=0)
+        return [self._ids[one["id"]] for one in found["results"]]
 
 
 def _embedder(settings: EmbedderSettings) -> Embed:
