@@ -103,8 +103,8 @@ class Pass:
         """Counted before anything goes, so that a pass which begins again counts nothing twice."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         async for partition, records in self._covered():
-            for record in filter(self._must_go, records):
-                for id in self._fences.covering(record.origins):
+            for record, ids in records.items():
+                for id in () if self._ledger.holds.cover(record.origins) else ids:
                     counts[id][partition.topic] += 1
         await self._ledger.report(
             {
@@ -119,9 +119,9 @@ class Pass:
         self._holds.clear()
         async for partition, records in self._covered():
             removed += await remove(self._gate, partition, list(map(erasure_of, records)))
-            for record in records:
+            for record, ids in records.items():
                 if holds := self._ledger.holds.covering(record.origins):
-                    for id in self._fences.covering(record.origins):
+                    for id in ids:
                         self._holds[id] |= holds
         return removed
 
@@ -173,12 +173,14 @@ class Pass:
         await self._ledger.report(outcomes)
         await self._say(None)
 
-    async def _covered(self) -> AsyncIterator[tuple[Partition, Sequence[Record]]]:
+    async def _covered(self) -> AsyncIterator[tuple[Partition, dict[Record, set[str]]]]:
+        """Records in log order, each with the erasures that cover it."""
         ends, views = (await self._gate.look()).ends, self._gate.stores.views
         where = Where.of("marks", self._fences.marks)
         for partition in partitions(self._gate.log, *RECORD_TOPICS):
             async for chunk in scan_view(views, partition, where, 0, ends[partition], rows.HEADS):
-                yield partition, [r for r in chunk.records if self._fences.cover(r.origins)]
+                covering = ((r, self._fences.covering(r.origins)) for r in chunk.records)
+                yield partition, {record: ids for record, ids in covering if ids}
 
     def _must_go(self, record: Record) -> bool:
         return self._fences.cover(record.origins) and not self._ledger.holds.cover(record.origins)

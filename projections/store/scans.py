@@ -1,10 +1,11 @@
 """Walks a partition's records in log order, in bounded memory."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnemolog.projections.store import rows
 from mnemolog.projections.store.shard import Snapshot
@@ -23,6 +24,26 @@ class Chunk(NamedTuple):
     next: int
 
 
+class _Window(NamedTuple):
+    """The selected rows of a stretch of offsets, found once for all of its chunks."""
+
+    offsets: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    end: int
+
+    def steps(self, limit: int) -> Iterator[tuple[list[int], int]]:
+        """The offsets of each chunk, and where the following one starts."""
+        first = 0
+        while True:
+            sizes = self.sizes[first : first + limit].cumsum()
+            last = first + max(int(sizes.searchsorted(_CHUNK_BYTES)), 1)
+            if last >= len(self.offsets):
+                yield self.offsets[first:].tolist(), self.end
+                return
+            yield self.offsets[first:last].tolist(), int(self.offsets[last])
+            first = last
+
+
 async def scan_view(
     views: Views,
     partition: Partition,
@@ -34,14 +55,16 @@ async def scan_view(
 ) -> AsyncIterator[Chunk]:
     """The selected rows from `start` until `end` or the view's position, whichever comes first."""
     while start < end:
-        query = partial(
-            _next_chunk, where=where, columns=columns, start=start, end=end, limit=limit
+        window = await views.read(
+            partition, partial(_window, where=where, start=start, end=end), end
         )
-        chunk = await views.read(partition, query, end)
-        if chunk.next <= start:
+        if window.end <= start:
             return
-        yield chunk
-        start = chunk.next
+        for offsets, start in window.steps(limit):
+            fetch = partial(_fetch, offsets=offsets, columns=columns, end=start)
+            if (records := await views.read(partition, fetch, start) if offsets else ()) is None:
+                return
+            yield Chunk(records, start)
 
 
 async def scan(
@@ -71,18 +94,15 @@ async def scan(
             yield Chunk([r for r in firsts if r.offset >= start and where.matches(r)], batch.next)
 
 
-def _next_chunk(
-    snapshot: Snapshot, where: Where, columns: Sequence[str], start: int, end: int, limit: int
-) -> Chunk:
+def _window(snapshot: Snapshot, where: Where, start: int, end: int) -> _Window:
     # Rewritten fragments are out of log order, so offsets are sorted before any body is read.
     end = min(end, snapshot.state.position, start + _WINDOW_OFFSETS)
-    if end <= start:
-        return Chunk((), start)
-    window = snapshot.table(where, ("offset", "size"), start, end).sort_by("offset")
-    if not len(window):
-        return Chunk((), end)
-    fitting = int(np.searchsorted(np.cumsum(window["size"].to_numpy()), _CHUNK_BYTES))
-    count = min(max(fitting, 1), limit)
-    if count < len(window):
-        end = window["offset"][count].as_py()
-    return Chunk(snapshot.records(where, columns, start, end), end)
+    found = snapshot.table(where, ("offset", "size"), start, end).sort_by("offset")
+    return _Window(found["offset"].to_numpy(), found["size"].to_numpy(), end)
+
+
+def _fetch(
+    snapshot: Snapshot, offsets: Sequence[int], columns: Sequence[str], end: int
+) -> list[Record] | None:
+    """None if the table has given way, since the window was read, to one that is further behind."""
+    return snapshot.records_at(offsets, columns) if snapshot.state.position >= end else None

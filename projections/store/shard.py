@@ -71,6 +71,14 @@ class Snapshot(NamedTuple):
     ) -> list[Record]:
         return rows.to_records(self.table(where, columns, start, end))
 
+    def records_at(self, offsets: Sequence[int], columns: Sequence[str]) -> list[Record]:
+        """Those that are left of some offsets, which are in order."""
+        first, last = offsets[0], offsets[-1]
+        if self.dataset is None or last - first == len(offsets) - 1:
+            return self.records(Where(), columns, first, last + 1)
+        listed = f"`offset` IN ({', '.join(map(str, offsets))})"
+        return rows.to_records(self.dataset.to_table(columns=list(columns), filter=listed))
+
     def records_in(self, fragments: Sequence[Any], start: int) -> list[Record]:
         """Everything from an offset on, looking in these fragments only."""
         if not fragments:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mnemolog import Behind, Conflict, Unavailable
-from mnemolog.projections.store import rows
+from mnemolog.projections.store import rows, scans
 from mnemolog.projections.store.shard import Shard, ShardState
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import Partition
@@ -108,3 +108,26 @@ def test_a_worker_that_wakes_after_another_has_committed_cannot_write(tmp_path, 
     with pytest.raises((Conflict, Unavailable), match="view"):
         evicted.commit(in_hand, ShardState(position=2))
     assert Shard(str(tmp_path), "episodes-0-a", {}).latest().state.position == 5
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_scan_misses_nothing_even_if_its_table_is_replaced_between_chunks(
+    new_site, monkeypatch, replaced
+):
+    monkeypatch.setattr(scans, "_CHUNK_BYTES", 2000)
+    site, partition = new_site(), Partition("episodes", 0)
+    site.open().append([said(str(n), type="note" if n % 3 else "other") for n in range(30)])
+    site.open().sync()
+    site.stop_workers()
+
+    async def chunks(home):
+        log, views, found = home.gate.log, home.gate.stores.views, []
+        async for chunk in scans.scan(log, views, partition, Where.of("variant", "note"), 0, 30):
+            if replaced and not found:
+                await views.replace(partition)
+            found.append([record.body["text"] for record in chunk.records])
+        return found
+
+    first, *rest = on_home(site.open(), chunks)
+    assert rest
+    assert [text for own in (first, *rest) for text in own] == [str(n) for n in range(30) if n % 3]
