@@ -1,7 +1,7 @@
 """Fences say, in labels, what is erased. Legal holds have the same shape."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from mnemolog.streams.labels import Origin, without_user
@@ -49,6 +49,14 @@ class Fences:
                 for fence in self._by_mark.get(mark, ()):
                     if fence.clause <= marks:
                         yield fence, origin
+
+    def widenings(
+        self, origins: Iterable[Origin], user_of: Callable[[str], str]
+    ) -> Iterator[tuple[str, frozenset[str]]]:
+        """Fence ids, each with a clause for a thread that these origins show to be its user's."""
+        for fence, origin in self.matches(origins):
+            if clause := fence.into_thread(origin, user_of(fence.id)):
+                yield fence.id, clause
 
     def covering(self, origins: Iterable[Origin]) -> set[str]:
         return {fence.id for fence, origin in self.matches(origins) if origin.since <= fence.at}

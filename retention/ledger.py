@@ -107,9 +107,8 @@ class Ledger:
     async def note_threads(self, origins: Iterable[Origin]) -> None:
         """Widen erasures to threads that only these arriving records show to be their users'."""
         clauses = defaultdict(set)
-        for fence, origin in self.fences.matches(origins):
-            if clause := fence.into_thread(origin, self.erasures[fence.id].user):
-                clauses[fence.id].add(clause)
+        for id, clause in self.fences.widenings(origins, lambda id: self.erasures[id].user):
+            clauses[id].add(clause)
         await self.widen(clauses)
 
     async def report(self, progress: Mapping[str, Progress]) -> None:

@@ -80,9 +80,8 @@ async def widen(gate: Gate, requests: Iterable[Request]) -> None:
     clauses = defaultdict(set)
 
     def visit(found: Record | Draft) -> None:
-        for fence, origin in fences.matches(found.origins):
-            if clause := fence.into_thread(origin, users[fence.id]):
-                clauses[fence.id].add(clause)
+        for id, clause in fences.widenings(found.origins, users.__getitem__):
+            clauses[id].add(clause)
 
     if fences:
         await _walk(gate, fences.marks, visit)
