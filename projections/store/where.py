@@ -9,7 +9,7 @@ from mnemolog.streams.records import Record
 
 Column = Literal["key", "group", "identity", "owner", "task", "kind", "variant", "marks"]
 
-_OPAQUE = re.compile(r"[a-z0-9._-]*")
+_OPAQUE = re.compile(r"[a-z0-9._-]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,8 @@ class Where:
 def _clause(column: Column, values: frozenset[str]) -> str:
     if not values:
         return "false"
-    if not all(map(_OPAQUE.fullmatch, values)):
+    labels = values - {""} if column == "owner" else values  # a record may be nobody's
+    if not all(map(_OPAQUE.fullmatch, labels)):
         raise ValueError(f"only labels may select by {column}")
     listed = ", ".join(f"'{value}'" for value in values)
     return f"array_has_any(marks, [{listed}])" if column == "marks" else f"`{column}` IN ({listed})"
