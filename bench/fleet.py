@@ -4,24 +4,20 @@ A worker takes in the first 10,000 events. The rest are copies of their rows.
 """
 
 import multiprocessing
-import os
-import statistics
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from bench.copies import Copier, trail
 from bench.data import Json, chatter
-from bench.figures import Row, cost_row, peak_bytes, timed
+from bench.figures import Row, cost_row
+from bench.fleet_client import REPEATS, Stage, ask
 from bench.rig import Rig, worker
 from mnemolog import Memory
 from mnemolog.home import Home
 
 _PER_USER, _PER_THREAD = 1000, 20
 _ORIGINALS = 10_000
-_REPEATS = 20
 _TOOLS = ("find_order", "refund", "track_parcel", "change_address")
 _USERS = [f"a{n:023}" for n in range(_ORIGINALS // _PER_USER)]
 _THREADS = [f"b{n:023}" for n in range(_ORIGINALS // _PER_THREAD)]
@@ -31,14 +27,6 @@ _PAGES = {
     "one user's threads": {"user": _USERS[7]},
     "threads, far back": {"until": "2025-01-01T02:00:00Z"},
 }
-_SEARCHES = {"": {}, ", one agent's": {"agent": "agent-3"}}
-
-
-class _Stage(NamedTuple):
-    pages_ms: dict[str, float]
-    searches_ms: dict[str, float]
-    first_page_ms: float
-    client_mb: float
 
 
 def rows(rig: Rig) -> Iterator[Row]:
@@ -78,7 +66,7 @@ def _on_home(memory: Memory, work: Callable[[Home], Awaitable[None]]) -> Home:
     return home
 
 
-def _stage(rig: Rig, home: Path, memory: Memory, copier: Copier, events: int) -> _Stage:
+def _stage(rig: Rig, home: Path, memory: Memory, copier: Copier, events: int) -> Stage:
     copier.grow_to(events // _ORIGINALS)
     _on_home(memory, trail)
     (tenant,), (day,) = memory.browse("tenants").rows, memory.browse("days").rows
@@ -95,9 +83,9 @@ def _stage(rig: Rig, home: Path, memory: Memory, copier: Copier, events: int) ->
         hits = memory.recall("like painting", everyone=True, tiers=[tier])
         if len(hits) < 10 or (events > _ORIGINALS and {hit.user for hit in hits} <= {*_USERS}):
             raise SystemExit(f"a search of the {tier} tier does not reach the copies")
-    queries = [one["question"] for one in rig.locomo.questions[: 4 * _REPEATS : 4]]
+    queries = [one["question"] for one in rig.locomo.questions[: 4 * REPEATS : 4]]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
-        return client.submit(_ask, home, queries).result()
+        return client.submit(ask, home, _PAGES, queries).result()
 
 
 def _in_a_task(number: int, message: Json) -> Json:
@@ -116,22 +104,3 @@ def _in_a_task(number: int, message: Json) -> Json:
     if place == 0 and thread % 5 == 0:
         return event | {"role": "user", "text": f"I like {max(message['text'].split(), key=len)}."}
     return message | event
-
-
-def _ask(home: Path, queries: list[str]) -> _Stage:
-    """In a process of its own, whose memory is thus the client's alone."""
-    with Memory(home) as memory:
-        first_page_ms = 1000 * timed(memory.browse)
-        pages = {
-            name: _p50_ms([partial(memory.browse, **how)] * _REPEATS)
-            for name, how in _PAGES.items()
-        }
-        searches = {
-            name: _p50_ms([partial(memory.recall, q, everyone=True, **how) for q in queries])
-            for name, how in _SEARCHES.items()
-        }
-    return _Stage(pages, searches, first_page_ms, peak_bytes(os.getpid()) / 1e6)
-
-
-def _p50_ms(calls: list[Callable[[], object]]) -> float:
-    return 1000 * statistics.median(map(timed, calls))

@@ -45,8 +45,11 @@ class Reader(Protocol):
     async def find(self, topic: str, where: Where) -> RecordSet:
         """The same for any selection. It is not cached, and asks every partition."""
 
-    async def indexed(self, topic: str, where: Where) -> RecordSet:
-        """The selected records with their vectors: those in the views, and often later ones."""
+    async def indexed(self, topic: str, where: Where, *, in_passing: bool = False) -> RecordSet:
+        """The selected records with their vectors: those in the views, and often later ones.
+
+        What is read in passing is unlikely to be wanted again, and little of it is kept.
+        """
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ class TokenVectors:
         from safetensors.numpy import load_file
 
         wheel = distribution("wordllama")
-        weights = load_file(str(wheel.locate_file(_WEIGHTS)))["embedding.weight"]
-        self.table: NDArray[np.float32] = weights.astype(np.float32)
+        weights = load_file(str(wheel.locate_file(_WEIGHTS)))
+        self.table: NDArray[np.float16] = weights["embedding.weight"]
         self.tokenizer = Tokenizer(Path(str(wheel.locate_file(_TOKENIZER))))
 
     def tokens(self, text: str) -> list[int]:
@@ -41,11 +41,16 @@ class TokenVectors:
         tokens = sorted(self.tokenizer.vocabulary().items(), key=lambda item: item[1])
         return {token[1:]: row for token, row in tokens if token.startswith("▁")}
 
+    def total(self, text: str) -> NDArray[np.float32]:
+        """The sum of its tokens' rows."""
+        total: NDArray[np.float32] = self.table[self.tokens(text)].astype(np.float32).sum(axis=0)
+        return total
+
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A unit row for each text: the direction of its tokens' sum. An empty text gives zeros."""
         sums = np.zeros((len(texts), self.table.shape[1]), np.float32)
-        for row, text in zip(sums, texts, strict=True):
-            self.table[self.tokens(text)].sum(axis=0, out=row)
+        for at, text in enumerate(texts):
+            sums[at] = self.total(text)
         sums /= np.maximum(np.sqrt(np.square(sums).sum(axis=1, keepdims=True)), np.float32(1e-9))
         return sums
 

@@ -95,7 +95,7 @@ async def search(reader: Reader, scope: Scope) -> Iterable[Corpus]:
         return timely and any(scope.filters <= record.marks for record in interval.assertions)
 
     owners = [
-        await reader.indexed(MEMORIES, Where.of("group", owner))
+        await reader.indexed(MEMORIES, Where.of("group", owner), in_passing=scope.among is not None)
         for owner in await scope.owners(reader)
     ]
     indexes = [records.folded(_Index) for records in owners]

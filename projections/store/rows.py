@@ -67,14 +67,14 @@ def to_records(table: pa.Table) -> list[Record]:
 
 
 def _decoded(batch: pa.RecordBatch) -> list[Record]:
-    """Vectors stay where they were read."""
+    """Vectors are copied, or a few of them would keep the whole page that Lance has read."""
     names = batch.schema.names
     keys, offsets, timestamps = (batch[name].to_pylist() for name in ("key", "offset", "timestamp"))
     bodies = _bytes(batch["body"]) if "body" in names else repeat(b"{}")
     records = list(map(decode, keys, offsets, timestamps, _bytes(batch["head"]), bodies))
     if records and "passages" in names:
         lists = batch["passages"]
-        values, bounds = lists.values.to_numpy(), lists.offsets.to_pylist()
+        values, bounds = lists.values.to_numpy().copy(), lists.offsets.to_pylist()
         for record, start, end in zip(records, bounds, bounds[1:], strict=False):
             record.vectors = values[start:end] if end > start else None
         for at in np.flatnonzero(lists.is_null()) if lists.null_count else ():

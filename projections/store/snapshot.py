@@ -73,8 +73,8 @@ class ReadSnapshot:
             [record for stream in streams for record in stream if where.matches(record)]
         )
 
-    async def indexed(self, topic: str, where: Where) -> RecordSet:
-        stored = await self._working_sets.read(topic, where, self.ends)
+    async def indexed(self, topic: str, where: Where, *, in_passing: bool = False) -> RecordSet:
+        stored = await self._working_sets.read(topic, where, self.ends, in_passing)
         self._note_time(stored.records[-1:])
         return self._show(stored, is_thread=topic == EPISODES and bool(where.values("group")))
 

@@ -73,7 +73,7 @@ class WorkingSets:
         self._cache = cache
         self._give_vectors = give_vectors
 
-    async def read(self, topic: str, where: Where, ends: Offsets) -> RecordSet:
+    async def read(self, topic: str, where: Where, ends: Offsets, in_passing: bool) -> RecordSet:
         """The selected rows, at least as far as the views have them, with those that no read may show.
 
         While no row goes, the records of one answer begin with those of the one before.
@@ -97,7 +97,7 @@ class WorkingSets:
             if limit is not None and len(part.records) > limit:
                 parts[partition] = part._replace(records=part.records[-limit:])
         working = _grown(known, parts)._replace(kept_at=now)
-        cache.put(epoch, key, working, working.size, working.records.records)
+        cache.put(epoch, key, working, working.size, working.records.records, in_passing=in_passing)
         return working.records
 
     def _is_due(self, partition: Partition, part: _Part) -> bool:

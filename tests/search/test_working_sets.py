@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from mnemolog.projections.store import tails, working_sets
+from mnemolog.projections.store import cache, tails, working_sets
+from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import EPISODES, HEARTBEAT, Message, batches, partition_of, partitions
 from mnemolog.streams.sqlite_log import SqliteLog
 from tests.support.events import ids, said
@@ -184,3 +185,38 @@ def test_what_a_follower_took_from_the_log_goes_with_its_tombstone(site):
     assert ids(recalled(reader)) == ["old"]
     reader.append(said("late parcel, again", id="new"))
     assert recalled(reader)[0].text == "late parcel, again"
+
+
+def test_searches_of_a_fleet_keep_few_of_its_users_and_push_no_other_out(site, monkeypatch):
+    monkeypatch.setattr(cache, "_PASSING_BYTES", 50_000)
+    memory, users = site.open(), [f"user{n}" for n in range(60)]
+    for user in users:
+        memory.remember(f"the locker of {user}", user=user)
+    memory.sync()
+    loaded, refresh = [], working_sets._refresh
+    monkeypatch.setattr(working_sets, "_refresh", lambda *a: loaded.append(a) or refresh(*a))
+
+    def loads(user, /, **whose):
+        loaded.clear()
+        assert memory.recall(user, tiers=["semantic"], k=1, **whose)[0].user == user
+        return len(loaded)
+
+    assert loads("user0", user="user0")
+    for user in users:
+        loads(user, everyone=True)
+    assert not loads("user0", user="user0")
+    assert sum(bool(loads(user, user=user)) for user in users) > 45
+
+
+def test_a_few_records_do_not_hold_the_page_that_their_vectors_were_read_from(site):
+    memory = site.open()
+    memory.append([said("parcel", "a"), *(said(f"parcel {n}", "b") for n in range(50))])
+    memory.sync()
+
+    async def of_a(home):
+        where = Where.of("owner", home.hasher("default", "user", "a"))
+        return await (await home.snapshot()).indexed(EPISODES, where)
+
+    (record,) = on_home(memory, of_a)
+    assert record.vectors.base.flags.owndata
+    assert record.vectors.base.nbytes == record.vectors.nbytes

@@ -220,5 +220,4 @@ def embedded(*texts: str) -> NDArray[np.float32]:
 
 def weight(word: str) -> float:
     """A static vector is the longer, the more its word tells."""
-    table = token_vectors()
-    return min(float(np.linalg.norm(table.table[table.tokens(word)].sum(axis=0))), HEAVIEST)
+    return min(float(np.linalg.norm(token_vectors().total(word))), HEAVIEST)

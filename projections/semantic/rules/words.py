@@ -50,10 +50,7 @@ def spelling(word: str) -> str:
 
 def vector(spelled: str) -> NDArray[np.float32]:
     """The same in any letter case: the table knows "Leeds", and people type "leeds"."""
-    table = token_vectors()
-    total: NDArray[np.float32] = table.table[table.tokens(f"{spelled} {spelled.capitalize()}")].sum(
-        axis=0
-    )
+    total = token_vectors().total(f"{spelled} {spelled.capitalize()}")
     return total / max(float(np.sqrt(total @ total)), 1e-9)
 
 
