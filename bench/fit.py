@@ -62,8 +62,9 @@ def search(memory: Memory, question: Json) -> Search:
     with patch("mnemolog.calls.recall.rank", wraps=rank) as ranking:
         memory.recall(question["question"], user=question["user"], tiers=["episodic"])
     arguments, options = ranking.call_args
-    corpora, query, vector, _ = arguments
-    signals = measure(searched := Searched(corpora), query, vector, times.now())
+    corpora, asked, vector, _ = arguments
+    signals = measure(searched := Searched(corpora), asked, vector, times.now())
+    grounds = signals.relevance | {"constant": np.ones(searched.size)}
     documents = [document for corpus in searched.corpora for document in corpus.documents]
     is_event = np.array([document.tier == "episodic" for document in documents])
     return Search(
@@ -72,7 +73,7 @@ def search(memory: Memory, question: Json) -> Search:
         arguments,
         options,
         np.column_stack([signals.score[name] for name in WEIGHTS])[is_event],
-        np.column_stack([signals.relevance[name] for name in RELEVANCE])[is_event],
+        np.column_stack([grounds[name] for name in RELEVANCE])[is_event],
         [document.id for document in documents if document.tier == "episodic"],
     )
 

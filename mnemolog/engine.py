@@ -9,6 +9,7 @@ import concurrent.futures
 import concurrent.futures.thread
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -16,6 +17,11 @@ from typing import Any, TypeVar
 
 from mnemolog.streams import forks
 from mnemolog.streams.errors import MnemologError
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 T = TypeVar("T")
 
@@ -36,7 +42,7 @@ class Engine:
         self._opened: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._closing = asyncio.Event()
         self._calls: set[asyncio.Task[Any]] = set()
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._runner = asyncio.Runner(loop_factory=new_event_loop)
         self._loop = self._runner.get_loop()
         self._loop.set_default_executor(forks.Pool(None, "mnemolog-work"))
         self._thread = threading.Thread(target=self._run, name="mnemolog", daemon=True)

@@ -77,7 +77,7 @@ def to_draft(
     for tenant in _tenants(entry, text):
         pseudonyms = Pseudonyms(hasher, tenant)
         origin = pseudonyms.origin(identity, about=names)
-        origins.append(origin._replace(others=(*origin.others, *starmap(pseudonyms, fields))))
+        origins.append(origin.replace(others=(*origin.others, *starmap(pseudonyms, fields))))
     draft = Draft(
         kind=LETTER,
         stream=identity,

@@ -34,8 +34,8 @@ def to_draft(event: Event, pseudonyms: Pseudonyms, recorded_at: int | None = Non
     if (edited := event.replaces) is not None:
         # Erasing an event takes its edits, and through its mark whatever is drawn from those.
         ref = pseudonyms("event", event.user, event.thread, edited)
-        original = origin._replace(ref=ref, others=(pseudonyms("id", edited),))
-        origins = (origin._replace(others=(*origin.others, ref)), original)
+        original = origin.replace(ref=ref, others=(pseudonyms("id", edited),))
+        origins = (origin.replace(others=(*origin.others, ref)), original)
     body = event.to_dict()
     body["tenant"] = pseudonyms.tenant_name
     body.pop("recorded_at", None)

@@ -69,9 +69,9 @@ def merged(origins: Iterable[Origin]) -> tuple[Origin, ...]:
     """Each origin once, with its earliest date."""
     found: dict[Origin, int] = {}
     for origin in origins:
-        undated = origin._replace(since=0)
+        undated = origin.replace(since=0)
         found[undated] = min(origin.since, found.get(undated, origin.since))
-    return tuple(origin._replace(since=since) for origin, since in found.items())
+    return tuple(origin.replace(since=since) for origin, since in found.items())
 
 
 def check_version(what: str, standing: Record | None, expected: Expected) -> None:

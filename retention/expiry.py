@@ -1,7 +1,8 @@
 """When each record goes. Reads and the sweep ask the same pure functions, so they cannot differ."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from mnemolog.projections.record_sets import RecordSet
 from mnemolog.projections.registry import projection_of
@@ -11,30 +12,33 @@ from mnemolog.streams.records import Record
 from mnemolog.streams.times import NEVER
 
 
+class _Term(NamedTuple):
+    """What holds for all records of one kind, variant and tenant."""
+
+    lifetime: int
+    from_event_time: bool = False
+    superseded: Callable[[RecordSet], Mapping[str, int]] | None = None
+
+
 def deadline(record: Record, policy: Policy) -> int:
     """A record's deadline by itself. Being superseded can bring it forward; for the thread tier,
     `idle_deadlines` decides."""
-    tier = projection_of(record.kind).tier
-    if tier == "ledger" or record.is_redacted:
-        return NEVER
-    schedule = policy.schedule(record)
-    lifetime = NEVER if tier == "thread" else schedule.lifetimes[tier]
-    start = record.recorded_at
-    if tier == "episodic":
-        lifetime = schedule.types.get(record.variant, lifetime)
-        if schedule.from_event_time:
-            start = min(start, record.time)  # a date in the future buys no extra time
-    own = NEVER if record.ttl is None else record.recorded_at + record.ttl
-    return own if lifetime == NEVER else min(own, start + lifetime)
+    return _deadline(record, None if record.is_redacted else _term(record, policy))
 
 
 def deadlines(records: Sequence[Record], policy: Policy, now: int) -> dict[str, int]:
     """By key. To spare folding, a deadline after `now` may be given earlier than it will be."""
-    found = {record.key: deadline(record, policy) for record in records}
-    closable = defaultdict(list)
+    found, closable = {}, defaultdict(list)
+    terms: dict[object, _Term | None] = {}
     for record in records:
-        if not record.is_redacted and (fold := projection_of(record.kind).superseded):
-            closable[fold, record.stream].append(record)
+        term = None
+        if record.origins and not record.is_redacted:
+            if (sort := (record.kind, record.variant, record.origins[0].tenant)) not in terms:
+                terms[sort] = _term(record, policy)
+            term = terms[sort]
+        found[record.key] = _deadline(record, term)
+        if term and term.superseded:
+            closable[term.superseded, record.stream].append(record)
     for (fold, stream), own in closable.items():
         lifetime = policy.schedule(own[0]).lifetimes["superseded"]
         if lifetime == NEVER:
@@ -71,3 +75,25 @@ def idle_deadlines(
 
 def write_start(record: Record) -> int:
     return record.time if record.kind == ACTIVITY else record.recorded_at
+
+
+def _term(record: Record, policy: Policy) -> _Term | None:
+    """None for what never goes."""
+    projection = projection_of(record.kind)
+    if (tier := projection.tier) == "ledger":
+        return None
+    schedule = policy.schedule(record)
+    lifetime = NEVER if tier == "thread" else schedule.lifetimes[tier]
+    if tier == "episodic":
+        return _Term(schedule.types.get(record.variant, lifetime), schedule.from_event_time)
+    return _Term(lifetime, superseded=projection.superseded)
+
+
+def _deadline(record: Record, term: _Term | None) -> int:
+    if term is None:
+        return NEVER
+    start = record.recorded_at
+    if term.from_event_time and record.time < start:  # a date in the future buys no extra time
+        start = record.time
+    scheduled = NEVER if term.lifetime == NEVER else start + term.lifetime
+    return scheduled if record.ttl is None else min(scheduled, record.recorded_at + record.ttl)

@@ -81,6 +81,11 @@ class _Delivery(NamedTuple):
     done: asyncio.Future[None]
 
 
+class _App(faust.App):  # type: ignore[misc]
+    def _create_directories(self) -> None:
+        """Faust would make folders for tables, which we have none of, wherever it is started."""
+
+
 class _Transport(driver.Transport):  # type: ignore[misc]
     Consumer = _Consumer
 
@@ -106,7 +111,7 @@ class FaustApp:
         self._failure: Exception | None = None
         # Kafka gives a returning member its old partitions, even if it now asks for other topics.
         subscription = zlib.crc32(" ".join(sorted(self._topics)).encode())
-        self._app = faust.App(
+        self._app = _App(
             settings.topic(group, epoch),
             loop=asyncio.get_running_loop(),
             broker=[f"kafka://{server}" for server in settings.servers],

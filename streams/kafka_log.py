@@ -19,16 +19,17 @@ from collections.abc import (
 )
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import starmap
 from typing import Any, Self, TypeVar
 
 from aiokafka import AIOKafkaClient, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.offset import OffsetRequest
 
 from mnemolog.streams import kafka_batches
 from mnemolog.streams.epochs import MOVED
 from mnemolog.streams.errors import Frozen, Incompatible, Unavailable, UnknownOutcome
+from mnemolog.streams.kafka_offsets import list_offsets
 from mnemolog.streams.kafka_settings import KafkaSettings
 from mnemolog.streams.kafka_topics import (
     DEFAULT_RETENTION_CHECK_MS,
@@ -211,7 +212,8 @@ class KafkaLog:
                     broker, partition, start, _READ_UNCOMMITTED
                 )
                 if code == errors.OffsetOutOfRangeError.errno and first < 0:
-                    first = await self._earliest(broker, partition)
+                    asked = [partition], _EARLIEST, _READ_UNCOMMITTED, _ANY_REPLICA
+                    first = (await self._offsets_at(broker, *asked))[partition]
             if first > start:
                 return Found([], min(first, end), 0)
             found = kafka_batches.search(data or b"", start, end, needles)
@@ -325,32 +327,26 @@ class KafkaLog:
     async def _offsets(
         self, wanted: Iterable[Partition], which: int, isolation: int, asker: int = _CLIENT
     ) -> Offsets:
-        by_leader: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
-        asked: dict[tuple[str, int], Partition] = {self._address(one): one for one in wanted}
-        for (name, number), partition in asked.items():
-            by_leader[self._leader(partition)].setdefault(name, []).append((number, which))
-        requests = [
-            self._client.send(leader, OffsetRequest(asker, isolation, list(topics.items())))
-            for leader, topics in by_leader.items()
-        ]
-        responses = [await requests[0]] if len(requests) == 1 else await asyncio.gather(*requests)
-        offsets = {}
-        for response in responses:
-            for name, answers in response.topics:
-                for number, code, _, offset, *_ in answers:
-                    if code:
-                        raise errors.for_code(code)(name)
-                    offsets[asked[name, number]] = offset
-        return offsets
+        by_leader = defaultdict(list)
+        for partition in wanted:
+            by_leader[self._leader(partition)].append(partition)
+        ask = partial(self._offsets_at, which=which, isolation=isolation, asker=asker)
+        if len(by_leader) == 1:
+            return await ask(*by_leader.popitem())
+        answers = await asyncio.gather(*starmap(ask, by_leader.items()))
+        return {partition: offset for answer in answers for partition, offset in answer.items()}
 
-    async def _earliest(self, broker: int, partition: Partition) -> int:
-        name, number = self._address(partition)
-        wanted = [(name, [(number, _EARLIEST)])]
-        response = await self._client.send(broker, OffsetRequest(_ANY_REPLICA, 0, wanted))
-        _, code, _, offset, *_ = response.topics[0][1][0]
-        if code:
-            raise errors.for_code(code)(str(partition))
-        return int(offset)
+    async def _offsets_at(
+        self, broker: int, wanted: Iterable[Partition], which: int, isolation: int, asker: int
+    ) -> Offsets:
+        asked = {self._address(partition): partition for partition in wanted}
+        request, offsets = list_offsets(frozenset(asked), which, isolation, asker), {}
+        for name, answers in await self._client.send(broker, request):
+            for number, code, offset in answers:
+                if code:
+                    raise errors.for_code(code)(name)
+                offsets[asked[name, number]] = offset
+        return offsets
 
     async def _ask(self, broker: int, partition: Partition, start: int, isolation: int) -> Any:
         """One partition's part of the answer to a Fetch request."""

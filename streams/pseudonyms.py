@@ -4,8 +4,9 @@ import functools
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any
 
+import msgspec
 import orjson
 
 from mnemolog.streams.times import NEVER
@@ -27,7 +28,7 @@ def without_user(thread: str) -> str:
     return f"-{thread}"
 
 
-class Origin(NamedTuple):
+class Origin(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False):
     """Where a record came from, in pseudonyms. A record is erased when any of its origins is.
 
     A derived record copies the origins of its sources, so it can be erased after they expired.
@@ -42,6 +43,9 @@ class Origin(NamedTuple):
     """Its id, its agent, the people it is about, its namespaces."""
     since: int
     """The earlier of when it happened and when it was recorded."""
+
+    def replace(self, **changes: Any) -> "Origin":
+        return msgspec.structs.replace(self, **changes)
 
     @property
     def marks(self) -> frozenset[str]:

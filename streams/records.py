@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import orjson
+from msgspec.structs import force_setattr
 
 from mnemolog.streams import times
 from mnemolog.streams.errors import Incompatible, InvalidInput
@@ -208,11 +209,9 @@ def decode(key: str, offset: int, timestamp: int, head: bytes, payload: bytes) -
         # Kafka's clock counts milliseconds. The sender's clock only orders records within one.
         last = timestamp - timestamp % 1000 + 999
         recorded_at = timestamp if own.sent < timestamp else last if own.sent > last else own.sent
-    origins = own.origins
-    for origin in origins:
+    for origin in own.origins:
         if origin.since > recorded_at:
-            origins = tuple([Origin(*one[:5], min(one.since, recorded_at)) for one in origins])
-            break
+            force_setattr(origin, "since", recorded_at)  # nothing else has seen it yet
     return Record(
         key,
         offset if own.rewrites is None else own.rewrites,
@@ -221,7 +220,7 @@ def decode(key: str, offset: int, timestamp: int, head: bytes, payload: bytes) -
         payload,
         own.kind,
         own.identity,
-        origins,
+        own.origins,
         own.owner,
         own.task,
         own.variant,

@@ -209,7 +209,7 @@ class CheckpointCalls(Calls):
             origins = descend(own, source or known.newest())
             made = None if source else made_at(id)
             if made is None or not (
-                self._home.ledger.fences.cover([origins[0]._replace(since=made)])
+                self._home.ledger.fences.cover([origins[0].replace(since=made)])
                 or closed_since(records, origins[0].user, made)
             ):
                 return CheckpointWriter(self._pseudonyms, thread, records, origins)

@@ -69,7 +69,7 @@ class PageCalls(Requesting):
 
         origin = self._page_origin(name, user, agent, thread)
         if written_at is not None:
-            origin = origin._replace(since=to_instant(written_at))
+            origin = origin.replace(since=to_instant(written_at))
         record = await self._revise_page(user, [origin], decide)
         assert record is not None
         return as_written(record)
@@ -158,7 +158,7 @@ class PageCalls(Requesting):
         """Still of its user, agent and thread, and out of reach of the old id's erasure."""
         id = self._pseudonyms("id", origin.ref)
         others = tuple(mark for mark in origin.others if mark != id)
-        return origin._replace(ref=self._pseudonyms("renamed", origin.ref), others=others)
+        return origin.replace(ref=self._pseudonyms("renamed", origin.ref), others=others)
 
     async def _vacate(self, old: Record) -> None:
         """Revisions left under the old name would outlive an erasure of the new id."""

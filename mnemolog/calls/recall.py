@@ -14,13 +14,15 @@ from mnemolog.projections.items.filters import fields_test
 from mnemolog.projections.pages.library import with_linked_pages
 from mnemolog.projections.projection import Projection, Scope
 from mnemolog.projections.registry import PROJECTIONS
-from mnemolog.projections.search.corpus import LARGE, Corpus
+from mnemolog.projections.search.corpus import LARGE, Corpus, Scores
 from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.fleet import FleetSearch
+from mnemolog.projections.search.questions import Question
 from mnemolog.projections.search.ranking import Hit, Wanted, rank
 from mnemolog.projections.search.reranker import rerank
 from mnemolog.projections.search.signals import FOR_MODELS, FOR_STATIC
 from mnemolog.projections.semantic.statements import ASSERTION
+from mnemolog.projections.vectors import ViewEmbedder
 from mnemolog.streams.errors import InvalidInput
 from mnemolog.streams.log import EPISODES, MEMORIES
 from mnemolog.streams.times import NEVER, When, to_instant
@@ -77,23 +79,23 @@ class RecallCalls(Calls):
         await home.caught_up()
         instant = None if as_of is None else to_instant(as_of)
         scope = Scope(self._pseudonyms, user, agent, thread, instant, query=query)
-        # Only the semantic tier needs the query's vector to search, so the rest do not wait for it.
-        embedding = asyncio.ensure_future(home.embedder.embed_query(query))
-        embedding.add_done_callback(lambda done: done.cancelled() or done.exception())
+        # This runs while the log is asked. Only the semantic tier needs its result to search.
+        reading = asyncio.ensure_future(_read(home.embedder, query))
+        reading.add_done_callback(lambda done: done.cancelled() or done.exception())
         reader, corpora = await home.repository.snapshot(EPISODES, MEMORIES), list[Corpus]()
         weights = FOR_STATIC if home.embedder.model.instant else FOR_MODELS
         depth = max(k, settings.rerank_depth) if settings.reranker else k
         if everyone:
-            scope = replace(scope, vector=await embedding)
+            scope = replace(scope, vector=(await reading)[1])
             fleet = FleetSearch(home.repository, home.hasher, reader, scope, wanted, weights, depth)
             corpora = await fleet.corpora(shown, types, where)
         for projection in () if everyone else _searched(shown):
             if projection.tier == "semantic" and scope.vector is None:
-                scope = replace(scope, vector=await embedding)
+                scope = replace(scope, vector=(await reading)[1])
             corpora += await projection.search(reader, scope) if projection.search else ()
-        vector = await embedding
+        question, vector = await reading
         ranking = partial(
-            rank, corpora, query, vector, depth, now=instant, wanted=wanted, weights=weights
+            rank, corpora, question, vector, depth, now=instant, wanted=wanted, weights=weights
         )
         is_large = sum(len(corpus.documents) for corpus in corpora) > LARGE
         hits = await asyncio.to_thread(ranking) if is_large else ranking()
@@ -102,6 +104,10 @@ class RecallCalls(Calls):
             return hits
         hits = await with_linked_pages(reader, scope, hits)
         return [hit for hit in hits if wanted.since <= to_instant(hit.time) < wanted.until]
+
+
+async def _read(embedder: ViewEmbedder, query: str) -> tuple[Question, Scores]:
+    return Question(query), await embedder.embed_query(query)
 
 
 def _searched(tiers: set[str]) -> list[Projection]:

@@ -71,7 +71,7 @@ def restated(pseudonyms: Pseudonyms, line: Fields) -> Draft | None:
         draft = state.to_draft(pseudonyms, line["thread"], content["user"], content["value"], None)
     else:
         return None
-    origins = tuple(origin._replace(since=recorded_at) for origin in draft.origins)
+    origins = tuple(origin.replace(since=recorded_at) for origin in draft.origins)
     identity = str(line["version"])
     if not (identity.isascii() and identity.isalnum() and identity == identity.lower()):
         raise InvalidInput("version: not as it was exported")

@@ -170,7 +170,7 @@ class Restore:
         user = self._home.settings.store.user_of((*record.body["namespace"], record.body["key"]))
         for name in (DEFAULT_TENANT, *self._ledger.policy.settings.tenants) if user else ():
             if (pseudonyms := Pseudonyms(self._home.hasher, name)).tenant == record.origin.tenant:
-                return (record.origin._replace(user=pseudonyms.owner(user)),)
+                return (record.origin.replace(user=pseudonyms.owner(user)),)
         return record.origins
 
     async def finish(self) -> None:

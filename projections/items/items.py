@@ -67,7 +67,7 @@ def to_draft(
     slot = slot_of(pseudonyms, put.namespace, put.key)
     origin = pseudonyms.origin(slot, user=user, namespace=put.namespace)
     segments = (segment_mark(pseudonyms, segment) for segment in (*put.namespace, put.key))
-    origin = origin._replace(others=(*origin.others, *segments))
+    origin = origin.replace(others=(*origin.others, *segments))
     draft = Draft(
         kind=REMOVAL,
         stream=stream_of(pseudonyms, put.namespace),

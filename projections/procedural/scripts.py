@@ -55,7 +55,7 @@ async def _write(method: Method, stream: str, model: LanguageModel, ctx: Process
         return
     sources = [*worked, *failed]
     identity = ctx.hasher(basis, len(method.scripts), [run.identity for run in sources])
-    own = worked[0].record.origin._replace(ref=identity, user="", others=())
+    own = worked[0].record.origin.replace(ref=identity, user="", others=())
     draft = Draft(
         kind=SCRIPT,
         stream=stream,

@@ -55,6 +55,14 @@ class Corpus:
         result: T = self._memo[work]
         return result
 
+    def memo_with(self, others: Sequence["Corpus"]) -> dict[object, Any]:
+        """For what is worked out from this corpus and some others, until other others are given."""
+        company = [other.derived(_identity) for other in others]
+        known: tuple[list[object], dict[object, Any]] | None = self._memo.get(Corpus)
+        if known is None or known[0] != company:
+            known = self._memo[Corpus] = company, {}
+        return known[1]
+
     def similarities(self, query: Scores) -> Scores:
         """Each document's best cosine, or NaN where it has no vector."""
         scores = np.full(len(self.documents), np.nan, np.float32)
@@ -74,6 +82,11 @@ class Corpus:
         base = self._base = self._base or Segment(self.documents, 0)
         rest = self.documents[base.end :]
         return [base, Segment(rest, base.end)] if rest else [base]
+
+
+def _identity(corpus: Corpus) -> object:
+    """Tells a corpus, however boosted, from any other, and does not keep it alive."""
+    return object()
 
 
 def _places(corpus: Corpus) -> dict[Document, int]:

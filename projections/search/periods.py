@@ -88,6 +88,9 @@ _FORMS = [
         rf"\b{_WEEKDAY} (?:tuan truoc|vua roi)\b",
     )
 ]
+_ANY_FORM = re.compile(
+    "|".join(re.sub(r"\?P<\w+>", "?:", form.pattern) for form in _FORMS), re.ASCII
+)
 _SINCE = re.compile(r"\b(?:since|tu)\b")
 
 
@@ -129,6 +132,11 @@ def named_in(text: str, today: date, years: Iterable[int]) -> Iterator[Named]:
                 yield Named(day, unit, is_duration or bool(since), is_duration, until)
         if found:
             text = form.sub("|", text)
+
+
+def may_be_in(text: str) -> bool:
+    """Most texts name no time, and this is the quicker way to tell."""
+    return bool(_ANY_FORM.search(fold(text)))
 
 
 def nearness(query: str, times: Numbers, now: int) -> NDArray[np.float64] | None:

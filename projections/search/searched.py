@@ -1,9 +1,9 @@
 """All that one search looks at: several corpora as one run of documents, with one set of statistics."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.segments import Postings
 from mnemolog.projections.search.terms import Hashes
 from mnemolog.projections.search.turns import Turns
+
+T = TypeVar("T")
 
 
 class Searched:
@@ -26,21 +28,41 @@ class Searched:
             for segment in corpus.segments
         ]
         """Each with the place at which its corpus starts."""
-        self.turns = Turns.joined([c.derived(Turns.of) for c in self.corpora], self.starts)
+        self._memo = self.corpora[0].memo_with(self.corpora[1:])
+        self.turns = self.derived(_turns)
+
+    def derived(self, work: Callable[["Searched"], T]) -> T:
+        """Run a pure, module-level function once for these corpora.
+
+        The first corpus keeps the result, and may outlast the others, so it must hold no content.
+        """
+        if work not in self._memo:
+            self._memo[work] = work(self)
+        result: T = self._memo[work]
+        return result
 
     def document(self, place: int) -> Document:
         which = bisect_right(self.starts, place) - 1
         return self.corpora[which].documents[place - self.starts[which]]
 
     def column(self, name: str) -> NDArray[Any]:
+        """A copy."""
         return np.concatenate([corpus.columns[name] for corpus in self.corpora])
 
     def similarities(self, query: Scores) -> Scores:
-        return np.concatenate([corpus.similarities(query) for corpus in self.corpora])
+        """Each document's best cosine, or NaN where it has no vector."""
+        scores = np.full(self.size, np.nan, np.float32)
+        for segment, start in self.segments:
+            segment.compare(query, scores[start:])
+        return scores
 
     def postings(self, sought: Hashes) -> Postings:
         parts = []
         for segment, start in self.segments:
             terms, documents = segment.postings(sought)
-            parts.append((terms, documents + start))
+            parts.append((terms, documents + start if start else documents))
         return Postings(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _turns(searched: Searched) -> Turns:
+    return Turns.joined([c.derived(Turns.of) for c in searched.corpora], searched.starts)

@@ -5,16 +5,18 @@ so a fact starts level with the best of turns. `python -m bench.fit` finds the w
 """
 
 from collections.abc import Mapping
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from mnemolog.projections.search import cues
-from mnemolog.projections.search.corpus import Corpus, Scores
-from mnemolog.projections.search.keywords import Matches
+from mnemolog.projections.search.corpus import Numbers, Scores
+from mnemolog.projections.search.keywords import matches
 from mnemolog.projections.search.periods import nearness
+from mnemolog.projections.search.questions import Question
 from mnemolog.projections.search.searched import Searched
-from mnemolog.projections.search.turns import SHORT_WORDS, Counts, shortness
+from mnemolog.projections.search.turns import SHORT_WORDS
 
 UNIT = 1.5
 """What 1 in log odds adds to a score. Boosts are given in log odds."""
@@ -29,8 +31,8 @@ class Weights(NamedTuple):
 FOR_STATIC = Weights(
     {
         "meaning": 0.75,
-        "keywords": 4.0,
-        "thread": 2.3,
+        "keywords": 3.3,
+        "thread": 2.5,
         "date": 4.0,
         "speaker": -4.2,
         "answer": 2.3,
@@ -50,7 +52,7 @@ _COSINE_SPREAD, _KEYWORD_SPREAD, _USUAL_DOCUMENTS = 0.1, 0.5, 5
 _CORRELATION = 0.6
 """Between meaning and keywords, over the documents of one search."""
 _MEANING_IN_FIT = 0.2
-"""A fact's fit is its keywords and so much of its meaning."""
+"""A document's fit is its keywords and so much of its meaning."""
 _FAIR_MATCH = 0.75
 """The keywords of a turn that has about one telling word."""
 _BRIEFEST_WORDS = 8
@@ -66,43 +68,31 @@ class Signals(NamedTuple):
     """Unlike the others, these mean the same in any search."""
 
 
-def measure(searched: Searched, query: str, vector: Scores, now: int) -> Signals:
-    turns, matches = searched.turns, Matches(searched, query)
-    cosines, in_turn = searched.similarities(vector), matches.in_turn()
-    keywords, around = _flattened(in_turn), _flattened(matches.in_stretch())
-    meaning = _meaning(cosines, keywords)
-    shared = turns.lent(Counts.of_row(meaning))[0] / np.sqrt(turns.sizes[1])
-    near = nearness(query, searched.column("time"), now)
-    date = np.zeros_like(keywords) if near is None else near.astype(np.float32)
-    fit = np.add(keywords, np.maximum(meaning, 0) * _MEANING_IN_FIT)
+def measure(searched: Searched, question: Question, vector: Scores, now: int) -> Signals:
+    turns, (in_turn, most) = searched.turns, matches(searched, question.sought)
+    cosines, keywords = searched.similarities(vector), _flattened(in_turn)
+    share = in_turn / most
+    meaning, above_usual = _meaning(cosines, keywords, share)
+    shared = (turns.pooled(meaning) / turns.sizes[1]).astype(np.float32)
+    date = np.zeros(searched.size, np.float32)
+    if question.may_name_a_time:
+        near = nearness(question.text, searched.column("time"), now)
+        date = date if near is None else near.astype(np.float32)
     # Being long, or holding a number, must not raise what has nothing to do with the query.
     matched = np.minimum(keywords / _FAIR_MATCH, 1)
-    share = in_turn / matches.most
     return Signals(
         {
-            "meaning": shared.astype(np.float32),
+            "meaning": shared,
             "keywords": keywords,
-            "thread": keywords + (around - keywords) * shortness(searched.column("length")),
-            "speaker": cues.by_another(searched, query).astype(np.float32),
-            "answer": np.where(cues.could_answer(searched, query), matched, 0),
-            "brevity": np.concatenate([c.derived(_brevity) for c in searched.corpora]) * matched,
-            "fact": _of_facts(searched, fit),
+            "thread": turns.best_nearby(np.add(keywords, shared * _MEANING_IN_FIT)),
+            "speaker": cues.by_another(searched, question).astype(np.float32),
+            "answer": cues.could_answer(searched, question) * matched,
+            "brevity": searched.derived(_brevity) * matched,
+            "fact": _of_facts(searched, keywords, meaning),
             "date": date,
         },
-        {
-            "constant": np.ones_like(share),
-            "keywords": share,
-            "meaning": _above_usual(cosines, share),
-            "date": date,
-        },
+        {"keywords": share, "meaning": above_usual, "date": date},
     )
-
-
-def _above_usual(cosines: Scores, otherwise: Scores) -> Scores:
-    """Some models put every cosine above 0.7, so 0 is moved to the usual one."""
-    known = ~np.isnan(cosines)
-    usual = float(cosines[known].sum(dtype=np.float64) / (known.sum() + _USUAL_DOCUMENTS))
-    return np.where(known, (cosines - usual) / (1 - usual), otherwise)
 
 
 def _flattened(scores: Scores) -> Scores:
@@ -111,40 +101,60 @@ def _flattened(scores: Scores) -> Scores:
     return flat
 
 
-def _meaning(cosines: Scores, keywords: Scores) -> Scores:
-    """In standard deviations. Without a vector, it is what the document's keywords suggest."""
+def _meaning(cosines: Scores, keywords: Scores, share: Scores) -> tuple[Scores, Scores]:
+    """In standard deviations, and above the usual. Without a vector, the keywords suggest both."""
     missing = np.isnan(cosines)
     if not missing.any():
-        return _standardised(cosines, _COSINE_SPREAD)
+        return _standardised(cosines, _COSINE_SPREAD), _above_usual(cosines)
     meaning = _CORRELATION * _standardised(keywords, _KEYWORD_SPREAD)
-    meaning[~missing] = _standardised(cosines[~missing], _COSINE_SPREAD)
-    return meaning
+    above, known = share.copy(), cosines[~missing]
+    meaning[~missing], above[~missing] = _standardised(known, _COSINE_SPREAD), _above_usual(known)
+    return meaning, above
+
+
+def _above_usual(cosines: Scores) -> Scores:
+    """Some models put every cosine above 0.7, so 0 is moved to the usual one."""
+    usual = float(cosines.sum(dtype=np.float64)) / (len(cosines) + _USUAL_DOCUMENTS)
+    return (cosines - usual) / (1 - usual)
 
 
 def _standardised(values: Scores, usual_spread: float) -> Scores:
     deviations = values - values.sum(dtype=np.float64) / max(len(values), 1)
     squares = np.square(deviations).sum() + _USUAL_DOCUMENTS * usual_spread**2
-    scaled: Scores = (deviations / np.sqrt(squares / (len(values) + _USUAL_DOCUMENTS))).astype("f4")
+    scaled: Scores = (deviations / sqrt(squares / (len(values) + _USUAL_DOCUMENTS))).astype("f4")
     return scaled
 
 
-def _brevity(corpus: Corpus) -> Scores:
+def _brevity(searched: Searched) -> Scores:
     """BM25 favours the short, and in a conversation the shortest turns are nods and thanks."""
-    lengths = corpus.columns["length"].clip(_BRIEFEST_WORDS, SHORT_WORDS)
-    brevity: Scores = np.log(SHORT_WORDS / lengths) * (corpus.documents[0].tier == "episodic")
+    lengths = searched.column("length").clip(_BRIEFEST_WORDS, SHORT_WORDS)
+    sizes = [len(corpus.documents) for corpus in searched.corpora]
+    is_event = np.repeat([c.documents[0].tier == "episodic" for c in searched.corpora], sizes)
+    brevity: Scores = np.log(SHORT_WORDS / lengths) * is_event
     return brevity
 
 
-def _of_facts(searched: Searched, fit: Scores) -> Scores:
+def _of_facts(searched: Searched, keywords: Scores, meaning: Scores) -> Scores:
     """For each event, the fit of the best fact that rests on it, among those that fit best."""
-    lifts = np.zeros_like(fit)
-    facts = np.flatnonzero(searched.column("is_fact") & (fit > 0))
-    if len(facts) > _LIFTING_FACTS:
-        facts = facts[fit[facts] >= np.partition(fit[facts], -_LIFTING_FACTS)[-_LIFTING_FACTS]]
-    for fact in facts.tolist():
-        marks = searched.document(fact).marks
-        for segment, start in searched.segments:
-            for identity in marks & segment.identities.keys():
-                source = start + segment.identities[identity]
-                lifts[source] = max(lifts[source], fit[fact])
+    lifts, (facts, sources) = np.zeros(searched.size, np.float32), searched.derived(_facts)
+    if not len(facts):
+        return lifts
+    fits = keywords[facts] + np.maximum(meaning[facts], 0) * _MEANING_IN_FIT
+    last = -min(_LIFTING_FACTS, len(facts))
+    (best,) = (fits >= max(np.partition(fits, last)[last], 1e-9)).nonzero()
+    for fit, fact in sorted(zip(fits[best].tolist(), facts[best].tolist(), strict=True)):
+        if fact not in sources:
+            marks = searched.document(fact).marks
+            sources[fact] = [
+                start + segment.identities[identity]
+                for segment, start in searched.segments
+                for identity in marks & segment.identities.keys()
+            ]
+        for source in sources[fact]:
+            lifts[source] = fit
     return lifts
+
+
+def _facts(searched: Searched) -> tuple[Numbers, dict[int, list[int]]]:
+    """Their places, and those of each one's sources once it has been asked for."""
+    return np.flatnonzero(searched.column("is_fact")), {}

@@ -1,7 +1,7 @@
 """A turn is read with the turns around it.
 
 "Sure, the 14th" shares no word with a question about a dentist, but the turn before it does.
-Distances are in words, so a long turn stands by itself, and a burst of short ones is read as one.
+A long turn lends and borrows few words, but is still likelier for lying near a good match.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _QUESTION_SHARE = 1.0
 """What they count for in the next turn, if they ask something."""
 SHORT_WORDS = 40
 """A longer turn lends and borrows less."""
-_STRETCH_WORDS = 150
+_STRETCH_TURNS = 8
 """How far a turn's stretch of the conversation reaches on each side."""
 
 
@@ -31,26 +31,21 @@ class Counts(NamedTuple):
     height: int
     rows: Numbers
     documents: Numbers
-    values: NDArray[np.floating]
-
-    @staticmethod
-    def of_row(values: NDArray[np.floating]) -> "Counts":
-        return Counts(1, np.zeros(len(values), np.int64), np.arange(len(values)), values)
+    values: NDArray[np.number]
 
 
 class Turns(NamedTuple):
     """Where documents lie in their conversations. One without a sequence has only itself."""
 
-    places: Numbers
-    """Of each document, when they are put in order conversation by conversation."""
+    order: Numbers
+    """The documents, conversation by conversation."""
     stretches: Numbers
-    """Two rows: the place at which each document's stretch starts, and that at which it ends."""
+    """For each document in turn, the places in that order at which its stretch starts and ends."""
     neighbours: Numbers
     shares: Scores
     """Like `neighbours`, a row for each distance."""
     sizes: Sums
-    """Three rows: the words and the turns that each document is read with, then the words in the
-    stretch of each place."""
+    """Two rows: the words that each document is read with, and the root of the number of turns."""
 
     @staticmethod
     def of(corpus: Corpus) -> "Turns":
@@ -60,23 +55,22 @@ class Turns(NamedTuple):
         places[order] = np.arange(len(order))
         ordered = sequences[order]
         conversations = ((np.diff(ordered, prepend=0) != 0) | (ordered == hash(""))).cumsum()
+        own = conversations[places]
 
         others = (places + _DISTANCES).clip(0, len(order) - 1)
-        is_near = (others - places == _DISTANCES) & (conversations[others] == conversations[places])
+        is_near = (others - places == _DISTANCES) & (conversations[others] == own)
         neighbours, short = order[others], shortness(lengths)
         shares = _SHARES * is_near
         shares[1, is_near[1] & corpus.columns["asks"]] = _QUESTION_SHARE
         shares[1:] *= short * short[neighbours[1:]]
 
-        words = lengths[order].astype(np.float64)
-        middles = words.cumsum() - words / 2 + conversations * 2 * _STRETCH_WORDS
-        starts = middles.searchsorted(middles - _STRETCH_WORDS)
-        ends = middles.searchsorted(middles + _STRETCH_WORDS, "right")
-
-        turns = Turns(places, np.stack([starts[places], ends[places]]), neighbours, shares, words)
-        own, ones = Counts.of_row(lengths), Counts.of_row(np.ones_like(lengths))
-        sizes = np.concatenate([turns.lent(own), turns.lent(ones), turns.stretched(own)])
-        return turns._replace(sizes=sizes)
+        starts = np.maximum(conversations.searchsorted(own), places - _STRETCH_TURNS)
+        ends = np.minimum(conversations.searchsorted(own, "right"), places + _STRETCH_TURNS + 1)
+        turns = Turns(
+            order, np.column_stack([starts, ends]).ravel(), neighbours, shares, np.ones(0)
+        )
+        sizes = [turns.pooled(lengths), np.sqrt(turns.pooled(np.ones_like(lengths)))]
+        return turns._replace(sizes=np.stack(sizes))
 
     @staticmethod
     def joined(parts: Sequence["Turns"], starts: Sequence[int]) -> "Turns":
@@ -84,23 +78,28 @@ class Turns(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         moved = [
-            Turns(p.places + start, p.stretches + start, p.neighbours + start, p.shares, p.sizes)
+            Turns(p.order + start, p.stretches + start, p.neighbours + start, p.shares, p.sizes)
             for p, start in zip(parts, starts, strict=False)
         ]
         return Turns(*(np.concatenate(field, axis=-1) for field in zip(*moved, strict=True)))
 
     def lent(self, counts: Counts) -> Sums:
         """The table in which each document has its own counts, and shares of its neighbours'."""
-        cells = self.neighbours.take(counts.documents, axis=1) + counts.rows * len(self.places)
+        width = len(self.order)
+        cells = self.neighbours.take(counts.documents, axis=1) + counts.rows * width
         amounts = self.shares.take(counts.documents, axis=1) * counts.values
-        return _table(cells, amounts, counts.height, len(self.places))
+        return _sums(cells, amounts, counts.height * width).reshape(counts.height, width)
 
-    def stretched(self, counts: Counts) -> Sums:
-        """The table in which each place, not each document, has the counts of its whole stretch."""
-        width = len(self.places) + 1
-        cells = self.stretches.take(counts.documents, axis=1) + counts.rows * width
-        steps = _table(cells, counts.values * [[1], [-1]], counts.height, width)
-        return steps.cumsum(axis=1, out=steps)[:, :-1]
+    def pooled(self, values: Scores) -> Sums:
+        """The same for one value of each document."""
+        return _sums(self.neighbours, self.shares * values, len(self.order))
+
+    def best_nearby(self, values: Scores) -> Scores:
+        """The highest value in each document's stretch of its conversation."""
+        ordered = np.empty(len(values) + 1, values.dtype)  # a stretch may end past the last place
+        ordered[:-1], ordered[-1] = values[self.order], 0
+        best: Scores = np.maximum.reduceat(ordered, self.stretches)[::2]
+        return best
 
 
 def shortness(lengths: Scores) -> Scores:
@@ -108,6 +107,5 @@ def shortness(lengths: Scores) -> Scores:
     return np.divide(SHORT_WORDS, np.maximum(lengths, SHORT_WORDS), dtype=np.float32)
 
 
-def _table(cells: Numbers, amounts: NDArray[np.floating], height: int, width: int) -> Sums:
-    sums = np.bincount(cells.ravel(), amounts.ravel(), height * width)
-    return sums.astype(np.float64, copy=False).reshape(height, width)
+def _sums(cells: Numbers, amounts: NDArray[np.number], size: int) -> Sums:
+    return np.bincount(cells.ravel(), amounts.ravel(), size).astype(np.float64, copy=False)

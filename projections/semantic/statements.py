@@ -195,7 +195,7 @@ def fact_origin(
 ) -> Origin:
     """Every assertion of a fact has one ref, so that forgetting the fact's id takes them all."""
     origin = pseudonyms.origin(id, id=id, user=user, time=since)
-    return origin._replace(others=(*origin.others, pseudonyms("id", identity)))
+    return origin.replace(others=(*origin.others, pseudonyms("id", identity)))
 
 
 def retraction(assertions: Sequence[Record], after: int | None, before: int | None) -> Draft:

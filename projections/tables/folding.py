@@ -7,7 +7,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-import orjson
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -153,11 +153,8 @@ def to_stored(table: Table, found: Mapping[str, Row], refold_at: Mapping[str, in
 
 
 def as_written(origins: Iterable[Origin]) -> bytes:
-    return orjson.dumps(list(map(tuple, origins)))
+    return msgspec.json.encode(list(origins))
 
 
 def origins_of(written: str) -> tuple[Origin, ...]:
-    return tuple(
-        Origin(ref, tenant, user, thread, tuple(others), since)
-        for ref, tenant, user, thread, others, since in orjson.loads(written)
-    )
+    return msgspec.json.decode(written, type=tuple[Origin, ...])

@@ -107,8 +107,8 @@ def descend(own: Origin, source: Record | None) -> tuple[Origin, ...]:
     """The origins of what continues a record. A writer that names no user continues its user."""
     if source is None:
         return (own,)
-    own = own._replace(user=own.user or source.owner)
-    same = [origin for origin in source.origins if origin == own._replace(since=origin.since)]
+    own = own.replace(user=own.user or source.owner)
+    same = [origin for origin in source.origins if origin == own.replace(since=origin.since)]
     first = same[0] if same else own
     return (first, *(origin for origin in source.origins if origin != first))
 

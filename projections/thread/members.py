@@ -23,7 +23,7 @@ def _member(event: Record) -> Draft:
         kind=MEMBER,
         stream=event.stream,
         identity=identity,
-        origins=(event.origin._replace(ref=identity, others=()),),
+        origins=(event.origin.replace(ref=identity, others=()),),
         owner=event.owner,
         recorded_at=event.recorded_at,
         body={},

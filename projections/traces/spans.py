@@ -109,11 +109,11 @@ def outline(hasher: Hasher, spans: Sequence[Span], ttl: int | None) -> Draft:
 def _origins(hasher: Hasher, ref: str, spans: Sequence[Span]) -> tuple[Origin, ...]:
     pseudonyms, stream = Pseudonyms(hasher, spans[0]["tenant"]), stream_of(hasher, spans[0])
     own = pseudonyms.origin(ref, thread=own_thread(spans[0]["trace"]), time=since(spans))
-    own = own._replace(thread=stream, others=(own.thread,))
+    own = own.replace(thread=stream, others=(own.thread,))
     origins = [own]
     for user, thread, agent in dict.fromkeys((s["user"], s["thread"], s["agent"]) for s in spans):
         named = pseudonyms.origin(ref, user=user, thread=thread, agent=agent, time=own.since)
-        origins += [named, own._replace(user=named.user)]
+        origins += [named, own.replace(user=named.user)]
     return tuple(dict.fromkeys(origins))
 
 

@@ -48,9 +48,8 @@ def test_a_long_turn_borrows_less_than_a_short_one():
 def test_a_turn_is_raised_by_its_stretch_of_a_thread_and_not_by_all_of_it():
     talk = [turn(f"t{n}", f"remark number {n} of many", sequence="a") for n in range(100)]
     hits = rank([Corpus([turn("x", "the regatta", sequence="a"), *talk])], "regatta", EAST, 101)
-    raised = {hit.id for hit in hits if "thread" in hit.signals}
-    assert "t10" in raised
-    assert "t60" not in raised
+    raised = {hit.id for hit in hits if hit.signals["thread"] > 1}
+    assert raised == {"x", *(f"t{n}" for n in range(8))}
 
 
 def test_a_related_word_counts_for_less_than_the_word_and_more_than_none():

@@ -62,6 +62,15 @@ async def test_commits_pass_the_gaps_of_a_compacted_topic(
         assert (await committed(kafka_settings) >= len(keys)) == mended
 
 
+async def test_it_leaves_nothing_where_it_was_started(
+    kafka_settings, kafka_log, tmp_path, monkeypatch
+):
+    (start := tmp_path / "start").mkdir()
+    monkeypatch.chdir(start)
+    async with running(kafka_settings, None):
+        assert not list(start.iterdir())
+
+
 async def test_nothing_is_committed_for_an_agent_that_raises(kafka_settings, kafka_log):
     await kafka_log.append([Message(EPISODES, b"%d" % number, b"value") for number in range(10)])
     failed = asyncio.Event()
