@@ -1,7 +1,6 @@
 """Answers the store's questions about what is hidden, from the ledger and its policy."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from mnemolog.retention import expiry
 from mnemolog.retention.ledger import Ledger
@@ -32,7 +31,8 @@ class Hiding:
         return self.covers(origins) and not self._ledger.holds.cover(origins)
 
     def is_in_scope(self, origins: Sequence[Origin]) -> bool:
-        return any(self._ledger.fences.matches(origins))
+        fences = self._ledger.fences
+        return bool(fences) and any(fences.matches(origins))
 
     def shown(self, records: Iterable[Record]) -> list[Record]:
         fences = self._ledger.fences
@@ -42,7 +42,7 @@ class Hiding:
     def admitted(self, draft: Draft) -> Draft:
         for words in self._ledger.mentions:
             if words.apply_to(draft.origins) and not self._ledger.holds.cover(draft.origins):
-                draft = replace(draft, body=words.without(draft.kind, draft.body))
+                draft = draft.replace(body=words.without(draft.kind, draft.body))
         return draft
 
     async def note_threads(self, origins: Iterable[Origin]) -> None:

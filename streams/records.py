@@ -8,7 +8,6 @@ has the same head and fewer words, and keeps the record's offset, and so its pla
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -66,9 +65,8 @@ class Seen(NamedTuple):
         return [record for record in records if (record.key, record.is_redacted) in read]
 
 
-@dataclass(kw_only=True, slots=True)
-class Draft:
-    """A record that has not been appended yet. Treat it as frozen; freezing it is slow."""
+class Draft(msgspec.Struct, kw_only=True, frozen=True, gc=False):
+    """A record that has not been appended yet."""
 
     kind: str
     stream: str
@@ -90,6 +88,9 @@ class Draft:
     slot: str = ""
     seen: Seen | None = None
     """Makes the write conditional: it loses to any winner of its slot at this offset or later."""
+
+    def replace(self, **changes: Any) -> "Draft":
+        return msgspec.structs.replace(self, **changes)
 
 
 class Record(msgspec.Struct, eq=False, dict=True):

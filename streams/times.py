@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -48,7 +48,8 @@ def parse_time(value: object, *, day_first: bool | None = None) -> datetime:
     try:
         moment = _read_time(value, day_first)
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        moment.astimezone(UTC)  # overflows at the two ends of the calendar
+        if moment.year in (MINYEAR, MAXYEAR):
+            moment.astimezone(UTC)  # which may overflow
     except InvalidInput:
         raise
     except (ValueError, ArithmeticError):
@@ -59,18 +60,18 @@ def parse_time(value: object, *, day_first: bool | None = None) -> datetime:
 
 
 def _read_time(value: object, day_first: bool | None) -> datetime:
-    if isinstance(value, datetime):
-        return value
-    if isinstance(value, date):
-        return datetime(value.year, value.month, value.day, tzinfo=UTC)
     if isinstance(value, str):
         text = value.strip().upper()
-        if not _EPOCH_TEXT.fullmatch(text):
+        if ":" in text or not _EPOCH_TEXT.fullmatch(text):
             try:
                 return datetime.fromisoformat(text)
             except ValueError:
                 return _read_spelling(text, day_first)
         value = float(text)
+    if isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError
     # Seconds pass 1e11 only in the year 5138, so a larger number counts a smaller unit.

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -38,15 +38,16 @@ class EpisodeCalls(Calls):
         """
         # A generator runs the caller's code, which may take long and leave any garbage.
         with collector.paused() if isinstance(events, list) else contextlib.nullcontext():
-            parsed, pseudonyms = self._parse(events), self._pseudonyms.for_batch()
-            drafts = [episodic.to_draft(event, pseudonyms) for event in parsed]
+            pseudonyms = self._pseudonyms.for_batch()
+            drafts = [episodic.to_draft(event, pseudonyms) for event in self._each(events)]
         try:
             written = await self._home.write(drafts)
         except UnknownOutcome as error:
-            error.events = tuple(parsed)
+            error.events = tuple(Event.parse({**draft.body, "tenant": None}) for draft in drafts)
             raise
         suppressed = [draft.body["id"] for draft in written.suppressed]
-        return Appended([e.id for e in parsed], suppressed, to_token(self._home, written.ends))
+        ids = [draft.body["id"] for draft in drafts]
+        return Appended(ids, suppressed, to_token(self._home, written.ends))
 
     @call("read", key="any")
     async def sync(self, position: str | None = None, *, timeout: Seconds | None = 60) -> None:
@@ -68,14 +69,16 @@ class EpisodeCalls(Calls):
             ) from None
 
     def _parse(self, given: object) -> list[Event]:
+        return list(self._each(given))
+
+    def _each(self, given: object) -> Iterator[Event]:
         single = isinstance(given, Event | Mapping | str | bytes) or not isinstance(given, Iterable)
-        events: list[Event] = []
         batch = given if isinstance(given, Iterable) and not single else [given]
         for index, one in enumerate(batch):
             try:
-                events.append(event := Event.parse(one))
+                event = Event.parse(one)
                 if event.tenant not in (None, self._pseudonyms.tenant_name):
                     raise InvalidInput("tenant: this Memory was opened for another tenant")
             except InvalidInput as error:
                 raise InvalidInput(str(error) if single else f"event {index}: {error}") from None
-        return events
+            yield event

@@ -22,6 +22,8 @@ from mnemolog.streams.values import without_binary
 _DATA_CHARACTERS = 4000
 _TOOL_TYPES = ("tool_call", "tool_result")
 _TOOL_BOOST = -3.0
+_DOCUMENT = "document"
+"""Its key in a record's memo. With a class there, the cycle collector would visit every memo."""
 
 
 class _Body(msgspec.Struct, gc=False):
@@ -106,12 +108,12 @@ def fleet_text(record: Record) -> str:
 
 
 def to_document(record: Record) -> Document:
-    known: Document | None = record.memo.get(Document)
+    known: Document | None = record.memo.get(_DOCUMENT)
     if known and known.vectors is record.vectors:
         return known
     event = _read_body(record.payload)
     is_tool = event.type in _TOOL_TYPES
-    document = record.memo[Document] = Document(
+    document = record.memo[_DOCUMENT] = Document(
         id=event.id,
         tier="episodic",
         text=event.text or _data_as_text(event),

@@ -5,6 +5,7 @@ A long turn lends and borrows few words, but is still likelier for lying near a 
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,9 @@ class Counts(NamedTuple):
 class Turns(NamedTuple):
     """Where documents lie in their conversations. One without a sequence has only itself."""
 
-    order: Numbers
-    """The documents, conversation by conversation."""
-    stretches: Numbers
-    """For each document in turn, the places in that order at which its stretch starts and ends."""
+    width: int
+    slots: Numbers
+    """Each document's, in a row of that width that has a stretch's gap between conversations."""
     neighbours: Numbers
     shares: Scores
     """Like `neighbours`, a row for each distance."""
@@ -64,11 +64,8 @@ class Turns(NamedTuple):
         shares[1, is_near[1] & corpus.columns["asks"]] = _QUESTION_SHARE
         shares[1:] *= short * short[neighbours[1:]]
 
-        starts = np.maximum(conversations.searchsorted(own), places - _STRETCH_TURNS)
-        ends = np.minimum(conversations.searchsorted(own, "right"), places + _STRETCH_TURNS + 1)
-        turns = Turns(
-            order, np.column_stack([starts, ends]).ravel(), neighbours, shares, np.ones(0)
-        )
+        slots = places + (own - conversations[0]) * _STRETCH_TURNS
+        turns = Turns(int(slots.max()) + 1, slots, neighbours, shares, np.ones(0))
         sizes = [turns.pooled(lengths), np.sqrt(turns.pooled(np.ones_like(lengths)))]
         return turns._replace(sizes=np.stack(sizes))
 
@@ -77,29 +74,32 @@ class Turns(NamedTuple):
         """Of several corpora, end to end."""
         if len(parts) == 1:
             return parts[0]
+        *firsts, end = accumulate((part.width + _STRETCH_TURNS for part in parts), initial=0)
         moved = [
-            Turns(p.order + start, p.stretches + start, p.neighbours + start, p.shares, p.sizes)
-            for p, start in zip(parts, starts, strict=False)
+            (part.slots + first, part.neighbours + start, part.shares, part.sizes)
+            for part, first, start in zip(parts, firsts, starts, strict=True)
         ]
-        return Turns(*(np.concatenate(field, axis=-1) for field in zip(*moved, strict=True)))
+        return Turns(end, *(np.concatenate(field, axis=-1) for field in zip(*moved, strict=True)))
 
     def lent(self, counts: Counts) -> Sums:
         """The table in which each document has its own counts, and shares of its neighbours'."""
-        width = len(self.order)
-        cells = self.neighbours.take(counts.documents, axis=1) + counts.rows * width
+        size = len(self.slots)
+        cells = self.neighbours.take(counts.documents, axis=1) + counts.rows * size
         amounts = self.shares.take(counts.documents, axis=1) * counts.values
-        return _sums(cells, amounts, counts.height * width).reshape(counts.height, width)
+        return _sums(cells, amounts, counts.height * size).reshape(counts.height, size)
 
     def pooled(self, values: Scores) -> Sums:
         """The same for one value of each document."""
-        return _sums(self.neighbours, self.shares * values, len(self.order))
+        return _sums(self.neighbours, self.shares * values, len(self.slots))
 
     def best_nearby(self, values: Scores) -> Scores:
         """The highest value in each document's stretch of its conversation."""
-        ordered = np.empty(len(values) + 1, values.dtype)  # a stretch may end past the last place
-        ordered[:-1], ordered[-1] = values[self.order], 0
-        best: Scores = np.maximum.reduceat(ordered, self.stretches)[::2]
-        return best
+        row = np.full(self.width + 2 * _STRETCH_TURNS, -np.inf, np.float32)
+        row[_STRETCH_TURNS:][self.slots] = values
+        covered, stretch = 1, 2 * _STRETCH_TURNS + 1
+        while step := min(covered, stretch - covered):
+            row, covered = np.maximum(row[:-step], row[step:]), covered + step
+        return row[self.slots]
 
 
 def shortness(lengths: Scores) -> Scores:

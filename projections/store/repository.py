@@ -4,7 +4,6 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from mnemolog.projections.episodic import ERASED_EVENT, EVENT
@@ -91,6 +90,8 @@ class Repository:
         messages = self._messages(drafts)
         await self.hidden.note_threads(origin for draft in drafts for origin in draft.origins)
         erased = await self._erased(drafts)
+        if not erased:
+            return Written(await self._send(drafts, messages), [])
         kept = [at for at in range(len(drafts)) if at not in erased]
         ends = await self._send([drafts[at] for at in kept], [messages[at] for at in kept])
         return Written(ends, [drafts[at] for at in sorted(erased)])
@@ -184,7 +185,7 @@ class Repository:
             if draft.seen and draft.seen.epoch != epoch:
                 now = await self.streams.read(projection_of(draft.kind).topic, draft.stream, ends)
                 offset = max((r.offset + 1 for r in draft.seen.includes(now)), default=0)
-                draft = replace(draft, seen=Seen(offset, epoch, draft.seen.records))
+                draft = draft.replace(seen=Seen(offset, epoch, draft.seen.records))
             translated.append(draft)
         return translated
 
@@ -194,9 +195,11 @@ class Repository:
         identities: dict[str, set[str]] = {}
         ends: Offsets = {}
         for at, draft in enumerate(drafts):
+            if not self.hidden.is_in_scope(draft.origins):
+                continue
             if self.hidden.covers(draft.origins):
                 erased.add(at)
-            elif draft.kind == EVENT and self.hidden.is_in_scope(draft.origins):
+            elif draft.kind == EVENT:
                 if draft.stream not in identities:
                     ends = ends or (await self.snapshot()).ends
                     identities[draft.stream] = {

@@ -10,6 +10,7 @@ from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.passages import split
 from mnemolog.projections.search.periods import nearness
 from mnemolog.projections.search.ranking import Wanted, rank
+from mnemolog.projections.search.searched import Searched
 from mnemolog.projections.search.terms import hashes, term_hashes, terms
 from mnemolog.streams.errors import Incompatible
 from mnemolog.streams.times import to_instant
@@ -49,7 +50,7 @@ def test_a_turn_is_raised_by_its_stretch_of_a_thread_and_not_by_all_of_it():
     talk = [turn(f"t{n}", f"remark number {n} of many", sequence="a") for n in range(100)]
     hits = rank([Corpus([turn("x", "the regatta", sequence="a"), *talk])], "regatta", EAST, 101)
     raised = {hit.id for hit in hits if hit.signals["thread"] > 1}
-    assert raised == {"x", *(f"t{n}" for n in range(8))}
+    assert raised == {"x", *(f"t{n}" for n in range(10))}  # two borrow its words
 
 
 def test_a_related_word_counts_for_less_than_the_word_and_more_than_none():
@@ -230,3 +231,33 @@ def test_passages_are_short_and_leave_nothing_out(runs):
     passages = split(text)
     assert max(map(len, passages)) <= 1000
     assert "".join("".join(passages).split()) == "".join(text.split())
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["", "a", "a", "a", "b"]), min_size=1, max_size=40),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_the_best_nearby_is_of_eight_turns_each_way_in_one_thread(corpora):
+    documents = [[turn("x", "x", sequence=thread) for thread in own] for own in corpora]
+    where = [(n, thread or at) for n, own in enumerate(corpora) for at, thread in enumerate(own)]
+    values = np.random.default_rng(0).normal(size=len(where)).astype(np.float32)
+    found = Searched(map(Corpus, documents)).turns.best_nearby(values)
+    for at, own in enumerate(where):
+        thread = [place for place, other in enumerate(where) if other == own]
+        middle = thread.index(at)
+        assert found[at] == values[thread[max(middle - 8, 0) : middle + 9]].max()
+
+
+def test_what_was_worked_out_with_some_facts_is_not_used_with_others():
+    events = Corpus([turn(id, "a remark", identity=id) for id in "ab"])
+
+    def lifted(source):
+        fact = turn("f", "nurse", tier="semantic", sources=(source,), marks=frozenset(source))
+        hits = rank([events, Corpus([fact])], "nurse", EAST, 3)
+        return [hit.id for hit in hits if "fact" in hit.signals]
+
+    assert [lifted("a"), lifted("b")] == [["a"], ["b"]]
