@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mnemolog.projections.search.corpus import Scores
 from mnemolog.projections.search.questions import Question
 from mnemolog.projections.search.searched import Searched
 from mnemolog.projections.search.terms import hashes, terms
 
 Flags = NDArray[np.bool_]
 
+_WHEN_ADDRESSED = 0.3
+"""A question that says "you" or "we" is often still about what the user said, which replies repeat."""
 _TIMES = hashes(
     terms(
         """yesterday today tonight tomorrow ago last next recently since day weekend week month year
@@ -20,11 +23,11 @@ _TIMES = hashes(
 _NUMBERS = hashes(terms("two three four five six seven eight nine ten dozen hundred twice"))
 
 
-def by_another(searched: Searched, question: Question) -> Flags:
-    """The turns of others than those asked about: the speakers that it names, or else the user."""
-    others: Flags = searched.column("by_assistant")
+def by_another(searched: Searched, question: Question) -> Scores:
+    """1 for the turns of others than those asked about: the speakers that it names, or the user."""
+    others: Scores = searched.column("by_assistant").astype(np.float32)
     if question.asks_the_assistant:
-        others[:] = False
+        others *= _WHEN_ADDRESSED
     speakers = {name for segment, _ in searched.segments for name in segment.speakers}
     if named := set(filter(question.names, speakers)):
         for segment, start in searched.segments:

@@ -30,19 +30,19 @@ class Weights(NamedTuple):
 
 FOR_STATIC = Weights(
     {
-        "meaning": 0.75,
-        "keywords": 3.3,
-        "thread": 2.5,
+        "meaning": 0.8,
+        "keywords": 3.6,
+        "thread": 2.25,
         "date": 4.0,
-        "speaker": -4.2,
-        "answer": 2.3,
-        "brevity": -1.7,
+        "speaker": -4.5,
+        "answer": 2.0,
+        "brevity": -1.8,
         "fact": 0.3,
     },
     {"constant": -3.9, "keywords": 10.8, "meaning": 4.9, "date": 4.5},
 )
 FOR_MODELS = Weights(
-    {**FOR_STATIC.score, "meaning": 1.1, "thread": 2.1},
+    {**FOR_STATIC.score, "meaning": 1.3, "thread": 1.9},
     {"constant": -4.2, "keywords": 11.0, "meaning": 8.8, "date": 4.4},
 )
 """A model's vectors tell more than static ones do. These were fitted with MiniLM."""
@@ -85,7 +85,7 @@ def measure(searched: Searched, question: Question, vector: Scores, now: int) ->
             "meaning": shared,
             "keywords": keywords,
             "thread": turns.best_nearby(np.add(keywords, shared * _MEANING_IN_FIT)),
-            "speaker": cues.by_another(searched, question).astype(np.float32),
+            "speaker": cues.by_another(searched, question),
             "answer": cues.could_answer(searched, question) * matched,
             "brevity": searched.derived(_brevity) * matched,
             "fact": _of_facts(searched, keywords, meaning),
