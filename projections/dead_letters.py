@@ -4,7 +4,7 @@ import base64
 import contextlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice, starmap
 from typing import Any
@@ -90,11 +90,11 @@ def to_draft(
     limit = min(max_bytes[DEAD_LETTERS], _MAX_BYTES)
     if sum(len(part or b"") for part in sent.values()) < limit:
         with contextlib.suppress(InvalidInput):
-            whole = draft.replace(body={**draft.body, **{n: _stored(v) for n, v in sent.items()}})
+            whole = replace(draft, body={**draft.body, **{n: _stored(v) for n, v in sent.items()}})
             if len(encode(whole, max_bytes=limit)) <= limit:
                 return whole
     beginnings = {name: _stored(part and part[:_SHORTENED_BYTES]) for name, part in sent.items()}
-    return draft.replace(body={**draft.body, **beginnings, "shortened": True})
+    return replace(draft, body={**draft.body, **beginnings, "shortened": True})
 
 
 def to_letter(record: Record) -> DeadLetter:

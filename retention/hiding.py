@@ -1,6 +1,7 @@
 """Answers the store's questions about what is hidden, from the ledger and its policy."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from mnemolog.retention import expiry
 from mnemolog.retention.ledger import Ledger
@@ -42,7 +43,7 @@ class Hiding:
     def admitted(self, draft: Draft) -> Draft:
         for words in self._ledger.mentions:
             if words.apply_to(draft.origins) and not self._ledger.holds.cover(draft.origins):
-                draft = draft.replace(body=words.without(draft.kind, draft.body))
+                draft = replace(draft, body=words.without(draft.kind, draft.body))
         return draft
 
     async def note_threads(self, origins: Iterable[Origin]) -> None:

@@ -8,6 +8,7 @@ has the same head and fewer words, and keeps the record's offset, and so its pla
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -65,8 +66,9 @@ class Seen(NamedTuple):
         return [record for record in records if (record.key, record.is_redacted) in read]
 
 
-class Draft(msgspec.Struct, kw_only=True, frozen=True, gc=False):
-    """A record that has not been appended yet."""
+@dataclass(kw_only=True, slots=True)
+class Draft:
+    """A record that has not been appended yet. Treat it as frozen; freezing it is slow."""
 
     kind: str
     stream: str
@@ -88,9 +90,6 @@ class Draft(msgspec.Struct, kw_only=True, frozen=True, gc=False):
     slot: str = ""
     seen: Seen | None = None
     """Makes the write conditional: it loses to any winner of its slot at this offset or later."""
-
-    def replace(self, **changes: Any) -> "Draft":
-        return msgspec.structs.replace(self, **changes)
 
 
 class Record(msgspec.Struct, eq=False, dict=True):

@@ -98,7 +98,7 @@ class Weaver:
             raise InvalidInput(f"too large: the brokers take {limit:,} bytes")
         # Any span may repeat what its trace began with, so an erasure since then covers all.
         since = 0 if step.is_history else trace.since
-        return draft.replace(origins=tuple(one.replace(since=since) for one in draft.origins))
+        return replace(draft, origins=tuple(one.replace(since=since) for one in draft.origins))
 
     def _members(self, trace: Trace) -> Iterator[Draft]:
         """A user who is named only after their trace was stored gains the thread that it went to."""

@@ -3,6 +3,7 @@
 They keep their dates, so that an erasure made since then keeps them out.
 """
 
+from dataclasses import replace
 from datetime import datetime
 
 from pydantic import BaseModel, Field, ValidationError
@@ -45,7 +46,7 @@ def imported_fact(
         id, id=id, user=stated.user, agent=stated.agent, thread=stated.thread, time=since or 0
     )
     identity = pseudonyms("imported", id, stated.agent, stated.thread, since)
-    return draft.replace(identity=identity, origins=(origin,))
+    return replace(draft, identity=identity, origins=(origin,))
 
 
 def restated(pseudonyms: Pseudonyms, line: Fields) -> Draft | None:
@@ -74,7 +75,7 @@ def restated(pseudonyms: Pseudonyms, line: Fields) -> Draft | None:
     identity = str(line["version"])
     if not (identity.isascii() and identity.isalnum() and identity == identity.lower()):
         raise InvalidInput("version: not as it was exported")
-    return draft.replace(identity=identity, origins=origins, recorded_at=recorded_at, seen=None)
+    return replace(draft, identity=identity, origins=origins, recorded_at=recorded_at, seen=None)
 
 
 def _page(pseudonyms: Pseudonyms, stated: _Stated) -> Draft:

@@ -82,7 +82,7 @@ def to_draft(
     body = put.model_dump(exclude={"ttl_s"})
     body |= {"user": user, "created": before.body["created"] if before else now, "updated": now}
     ttl = None if put.ttl_s is None else round(put.ttl_s * SECOND)
-    return draft.replace(kind=ITEM, variant=_MARKED, body=body, ttl=ttl)
+    return replace(draft, kind=ITEM, variant=_MARKED, body=body, ttl=ttl)
 
 
 def to_item(record: Record, score: float | None = None) -> StoredItem:

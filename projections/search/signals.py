@@ -84,7 +84,7 @@ def measure(searched: Searched, question: Question, vector: Scores, now: int) ->
         {
             "meaning": shared,
             "keywords": keywords,
-            "thread": turns.best_nearby(np.add(keywords, shared * _MEANING_IN_FIT)),
+            "thread": turns.best_nearby(_fit(keywords, shared)),
             "speaker": cues.by_another(searched, question),
             "answer": cues.could_answer(searched, question) * matched,
             "brevity": searched.derived(_brevity) * matched,
@@ -93,6 +93,10 @@ def measure(searched: Searched, question: Question, vector: Scores, now: int) ->
         },
         {"keywords": share, "meaning": above_usual, "date": date},
     )
+
+
+def _fit(keywords: Scores, meaning: Scores) -> Scores:
+    return np.add(keywords, np.maximum(meaning, 0) * _MEANING_IN_FIT)
 
 
 def _flattened(scores: Scores) -> Scores:
@@ -139,7 +143,7 @@ def _of_facts(searched: Searched, keywords: Scores, meaning: Scores) -> Scores:
     lifts, (facts, sources) = np.zeros(searched.size, np.float32), searched.derived(_facts)
     if not len(facts):
         return lifts
-    fits = keywords[facts] + np.maximum(meaning[facts], 0) * _MEANING_IN_FIT
+    fits = _fit(keywords[facts], meaning[facts])
     last = -min(_LIFTING_FACTS, len(facts))
     (best,) = (fits >= max(np.partition(fits, last)[last], 1e-9)).nonzero()
     for fit, fact in sorted(zip(fits[best].tolist(), facts[best].tolist(), strict=True)):

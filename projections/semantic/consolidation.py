@@ -6,6 +6,7 @@ fact can pass into a newer one and outlive its erasure.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal, Self
 
@@ -144,7 +145,7 @@ def _outcome(
     draft = _following(ctx, candidate, ASSERTION, body)
     pseudonyms = Pseudonyms(ctx.hasher, body["tenant"])
     own = fact_origin(pseudonyms, body["id"], draft.identity, body["user"], candidate.origin.since)
-    draft = draft.replace(origins=(own, *draft.origins))
+    draft = replace(draft, origins=(own, *draft.origins))
     if target is None or not is_apart:
         return [draft]
     closings = [(draft.identity, old["id"]), (target.first.identity, body["id"])]

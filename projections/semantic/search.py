@@ -23,8 +23,8 @@ from mnemolog.streams.records import Record
 from mnemolog.streams.times import to_datetime, to_instant
 
 _HOPS = 3
-_NAMED_LIFT, _MATCHED_LIFT = 4.0, 1.5
-"""In standard deviations: around an entity that the query names, and around its nearest triple."""
+_NAMED_LIFT, _MATCHED_LIFT = 5.0, 1.5
+"""In log odds: around an entity that the query names, and around its nearest triple."""
 _PAST_CORPORA = 4
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 

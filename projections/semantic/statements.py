@@ -7,7 +7,7 @@ timeline works that out.
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NotRequired, TypedDict, cast
 
 from mnemolog.projections.search.terms import fold
@@ -162,12 +162,12 @@ def derived(
     origins = (*event.origins, *(origin for record in context for origin in record.origins))
     if claim.ends:
         said = {name: body[name] for name in ("gist", "user", "speaker") if name in body}
-        return source.draft(ENDING, place, ending(body, body) | said).replace(origins=origins)
+        return replace(source.draft(ENDING, place, ending(body, body) | said), origins=origins)
     body["sources"] = [r.body["id"] for r in (event, *context) if r.kind == event.kind]
     body["tenant"] = pseudonyms.tenant_name
     draft = source.draft(kind, place, body)
     own = fact_origin(pseudonyms, body["id"], draft.identity, source.user, event.origin.since)
-    return draft.replace(origins=tuple(dict.fromkeys((own, *origins))))
+    return replace(draft, origins=tuple(dict.fromkeys((own, *origins))))
 
 
 def link(statement: Record | Draft, body: Link) -> Draft:

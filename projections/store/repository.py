@@ -4,6 +4,7 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from mnemolog.projections.episodic import ERASED_EVENT, EVENT
@@ -185,7 +186,7 @@ class Repository:
             if draft.seen and draft.seen.epoch != epoch:
                 now = await self.streams.read(projection_of(draft.kind).topic, draft.stream, ends)
                 offset = max((r.offset + 1 for r in draft.seen.includes(now)), default=0)
-                draft = draft.replace(seen=Seen(offset, epoch, draft.seen.records))
+                draft = replace(draft, seen=Seen(offset, epoch, draft.seen.records))
             translated.append(draft)
         return translated
 
