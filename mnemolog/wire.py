@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import IO, Annotated, Any, NewType, NotRequired, get_args, get_origin, get_type_hints
 
 import orjson
@@ -31,6 +31,7 @@ from mnemolog.streams.errors import (
     refuse_unknown,
 )
 from mnemolog.streams.events import Event
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.values import check_json, mended, parse_json
 
 PAGE_EVENTS = 1000

@@ -7,7 +7,6 @@ adds only meaning: what to embed, how to search, what is superseded, and what fo
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
@@ -18,6 +17,7 @@ from mnemolog.projections.record_sets import RecordSet
 from mnemolog.projections.search.corpus import Corpus
 from mnemolog.projections.search.embedder import Vectors
 from mnemolog.projections.store.where import Where
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.log import MEMORIES, TOPICS
 from mnemolog.streams.pseudonyms import Hasher, Pseudonyms
 from mnemolog.streams.records import Draft, Record

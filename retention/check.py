@@ -23,6 +23,7 @@ from mnemolog.projections.tables.folding import BOOKKEEPING, all_shards, origins
 from mnemolog.retention.fences import Fences
 from mnemolog.retention.mentions import Mentions
 from mnemolog.streams.errors import Unavailable
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.log import (
     INGRESS_TOPICS,
     RECORD_TOPICS,
@@ -153,7 +154,7 @@ class Check:
         self.read["redis_entries"] = entries
         return "Redis to be read again" if found else None
 
-    @functools.cached_property
+    @cached_property
     def _needles(self) -> Needles:
         """Made at the first look, by when the scope is known."""
         return Needles([mark.removeprefix("-").encode() for mark in self._sought.marks])

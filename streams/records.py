@@ -9,7 +9,6 @@ has the same head and fewer words, and keeps the record's offset, and so its pla
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +17,7 @@ from msgspec.structs import force_setattr
 
 from mnemolog.streams import times
 from mnemolog.streams.errors import Incompatible, InvalidInput
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.log import Entry
 from mnemolog.streams.pseudonyms import Origin, random_ids
 from mnemolog.streams.values import MAX_BYTES

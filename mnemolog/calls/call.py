@@ -23,6 +23,7 @@ from mnemolog.calls.access import Access, Condition, Key, Right
 from mnemolog.home import Home
 from mnemolog.retention.audit import Action
 from mnemolog.streams.errors import InvalidInput, explain
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.pseudonyms import Pseudonyms
 
 P = ParamSpec("P")
@@ -82,7 +83,7 @@ class Call(Generic[P, R]):
             "awaited": awaited,
         }
 
-    @functools.cached_property
+    @cached_property
     def _validated(self) -> Callable[..., Coroutine[Any, Any, R]]:
         return _validating(self.function)
 

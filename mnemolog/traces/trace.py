@@ -1,10 +1,10 @@
 """What is known of one trace: whose each span is, which are tasks, and how long to wait for more."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from mnemolog.projections.traces.spans import Span, own_thread, since
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.times import SECOND
 
 SHORT_WAIT = 30 * SECOND

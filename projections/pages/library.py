@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,7 @@ from mnemolog.projections.search.corpus import Corpus, Scores
 from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.ranking import Hit
 from mnemolog.projections.store.where import Where
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.log import MEMORIES
 from mnemolog.streams.pseudonyms import Pseudonyms
 from mnemolog.streams.records import Record

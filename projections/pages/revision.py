@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mnemolog.projections.search.corpus import Scores
 from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.terms import fold
 from mnemolog.streams.errors import InvalidInput
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.pseudonyms import Pseudonyms
 from mnemolog.streams.records import Record
 from mnemolog.streams.values import MAX_NAME_LENGTH, check_json

@@ -7,7 +7,6 @@ however many there are. Whatever is here may be shown to any user, unless it is 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import groupby, zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
@@ -17,6 +16,7 @@ import numpy as np
 from mnemolog.projections.procedural.runs import RunBody
 from mnemolog.projections.search.corpus import Scores
 from mnemolog.projections.search.document import Document
+from mnemolog.streams.lazy import cached_property
 from mnemolog.streams.records import Record
 
 SCRIPT = "script"

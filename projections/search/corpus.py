@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.segments import Numbers, Scores, Segment
+from mnemolog.streams.lazy import cached_property
 
 __all__ = ["LARGE", "Corpus", "Document", "Numbers", "Scores"]
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from mnemolog.projections.search.document import Document
 from mnemolog.projections.search.terms import Hashes, hashes, term_hashes
 from mnemolog.streams import collector
 from mnemolog.streams.errors import Incompatible
+from mnemolog.streams.lazy import cached_property
 
 Scores = NDArray[np.float32]
 Numbers = NDArray[np.int64]

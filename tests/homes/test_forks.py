@@ -67,6 +67,30 @@ def test_a_child_loses_nothing_when_its_parent_closes(new_site, kind, uses, embe
     assert texts(site.open().messages("t")) == expected
 
 
+INDEXING = """
+import multiprocessing, sys, threading
+from mnemolog.projections.search.corpus import Corpus, Document
+
+class Held(list):
+    def __len__(self):
+        inside.set()
+        threading.Event().wait()
+
+inside = threading.Event()
+threading.Thread(target=lambda: Corpus(Held()).segments, daemon=True).start()
+inside.wait()
+other = Corpus([Document(id="a", tier="episodic", text="ferry", time=0)])
+process = multiprocessing.get_context("fork").Process(target=lambda: other.segments, daemon=True)
+process.start()
+process.join(60)
+sys.exit(process.exitcode != 0)
+"""
+
+
+def test_a_child_can_search_though_a_thread_was_indexing_when_it_was_forked():
+    subprocess.run([sys.executable, "-c", INDEXING], check=True, timeout=120)
+
+
 def test_preloaded_gunicorn_workers_go_on_when_their_master_is_killed(new_site, tmp_path):
     site, port = new_site(embedder=MINILM), free_port()
     (tmp_path / "application.py").write_text(APPLICATION)

@@ -3,7 +3,6 @@
 import re
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,6 +15,7 @@ from mnemolog.projections.semantic.rules.clauses import lower_words
 from mnemolog.projections.semantic.rules.knowledge import ATTRIBUTES, PLACES, Attribute, plain
 from mnemolog.projections.semantic.rules.tagger import Role, tagger
 from mnemolog.projections.semantic.rules.words import EMAIL, Word, shape, words_in
+from mnemolog.streams.lazy import cached_property
 
 PHONE = re.compile(r"(?<![\w+])\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?!\w)")
 
