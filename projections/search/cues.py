@@ -10,8 +10,8 @@ from mnemolog.projections.search.terms import hashes, terms
 
 Flags = NDArray[np.bool_]
 
-_WHEN_ADDRESSED = 0.3
-"""A question that says "you" or "we" is often still about what the user said, which replies repeat."""
+_IN_THE_TALK = 0.3
+"""A question about what "we" said is mostly about the user's part, which replies repeat."""
 _TIMES = hashes(
     terms(
         """yesterday today tonight tomorrow ago last next recently since day weekend week month year
@@ -26,8 +26,8 @@ _NUMBERS = hashes(terms("two three four five six seven eight nine ten dozen hund
 def by_another(searched: Searched, question: Question) -> Scores:
     """1 for the turns of others than those asked about: the speakers that it names, or the user."""
     others: Scores = searched.column("by_assistant").astype(np.float32)
-    if question.asks_the_assistant:
-        others *= _WHEN_ADDRESSED
+    if question.is_about_the_talk:
+        others *= 0 if question.is_about_the_assistant else _IN_THE_TALK
     speakers = {name for segment, _ in searched.segments for name in segment.speakers}
     if named := set(filter(question.names, speakers)):
         for segment, start in searched.segments:

@@ -8,7 +8,9 @@ from mnemolog.projections.search import periods, thesaurus
 from mnemolog.projections.search.segments import pair_hashes
 from mnemolog.projections.search.terms import Hashes, asked, fold, hashes
 
-_ASKS_THE_ASSISTANT = re.compile(r"\b(you|your|we|our|assistant|agent|remind|remember|bạn)\b|你")
+_THE_ASSISTANT = re.compile(r"\b(you|your|assistant|agent|bạn)\b|你")
+_THE_TALK = re.compile(r"\b(we|our|remind|remember)\b")
+_THE_USER = re.compile(r"\b(i|tôi|mình)\b|我")
 _POLITENESS = re.compile(r"\b(can|could|would|will|do|thank) you\b")
 _ASKS_WHEN = re.compile(
     r"^\W*when\b|\bhow long\b|\b(what|which) (year|month|day|date|time)\b"
@@ -37,7 +39,9 @@ class Question:
         sides = hashes([word for pair in pairs for word in pair])
         own = np.concatenate([hashes(words), pair_hashes(sides[::2], sides[1::2])])
         self.sought = Sought(words, own)
-        self.asks_the_assistant = bool(_ASKS_THE_ASSISTANT.search(_POLITENESS.sub("", lower)))
+        addressed = bool(_THE_ASSISTANT.search(_POLITENESS.sub("", lower)))
+        self.is_about_the_assistant = addressed and not _THE_USER.search(lower)
+        self.is_about_the_talk = addressed or bool(_THE_TALK.search(lower))
         self.asks_when = bool(_ASKS_WHEN.search(lower))
         self.asks_how_many = bool(_ASKS_HOW_MANY.search(lower))
         self.may_name_a_time = periods.may_be_in(text)

@@ -49,7 +49,7 @@ def test_a_long_turn_borrows_less_than_a_short_one():
 def test_a_turn_is_raised_by_its_stretch_of_a_thread_and_not_by_all_of_it():
     talk = [turn(f"t{n}", f"remark number {n} of many", sequence="a") for n in range(100)]
     hits = rank([Corpus([turn("x", "the regatta", sequence="a"), *talk])], "regatta", EAST, 101)
-    raised = {hit.id for hit in hits if hit.signals["thread"] > 1}
+    raised = {hit.id for hit in hits if hit.signals.get("thread", 0) > 1}
     assert raised == {"x", *(f"t{n}" for n in range(10))}  # two borrow its words
 
 
@@ -140,6 +140,7 @@ def test_a_word_that_only_looks_like_a_function_word_is_matched(query, text):
         ("which hotel", "lan"),
         ("can you book that hotel", "lan"),
         ("which hotel did you suggest", "bot"),
+        ("which hotel did I tell you about", "lan"),
         ("which hotel did Ava like", "bot"),
         ("which hotel did ava stone like", "bot"),
     ],
