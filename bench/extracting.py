@@ -12,7 +12,7 @@ from mnemolog.projections import episodic
 from mnemolog.projections.record_sets import RecordSet
 from mnemolog.projections.semantic.consolidation import CONSOLIDATION
 from mnemolog.projections.semantic.extraction import EXTRACTION
-from mnemolog.projections.semantic.rules.tagger import tagger
+from mnemolog.projections.semantic.rules.gist import Gist
 from mnemolog.projections.settings import ProjectionSettings
 from mnemolog.streams.pseudonyms import Hasher, Pseudonyms
 from mnemolog.streams.records import Draft, Record, decode, encode, new_key
@@ -62,5 +62,5 @@ def extraction_seconds(events: Sequence[Json]) -> float:
             await CONSOLIDATION.derive(ctx.log[seen:], ctx)
         return time.process_time() - start
 
-    tagger()
+    _ = Gist(text="loads the networks", attribute="other").encoding
     return asyncio.run(extract())

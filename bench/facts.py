@@ -27,6 +27,7 @@ from bench.figures import Row, cost_row, rate_row, table, timed
 from mnemolog import Memory
 from mnemolog.projections.search import encoders
 from mnemolog.projections.semantic.facts import Fact
+from training import talks
 
 CHATS = sorted(Path(__file__).with_name("chats").glob("*.toml"))
 
@@ -42,6 +43,7 @@ def rows(home: Path, data: Path, quick: bool) -> Iterator[Row]:
     yield from small_talk_rows(home, data, quick)
     for path in CHATS:
         yield from chat_rows(home, path)
+    yield from talk_rows(home, quick)
     yield from speed_rows(data, quick)
     yield from history_rows(home, quick)
 
@@ -84,8 +86,10 @@ def small_talk_rows(home: Path, data: Path, quick: bool = False) -> Iterator[Row
 
 def chat_rows(home: Path, path: Path) -> Iterator[Row]:
     people = tomllib.loads(path.read_text("utf-8"))["person"]
-    talks = {f"person-{at}": list(_events(f"person-{at}", one)) for at, one in enumerate(people)}
-    facts = _current_facts(home, path.stem, [event for own in talks.values() for event in own])
+    events_of = {
+        f"person-{at}": list(_events(f"person-{at}", one)) for at, one in enumerate(people)
+    }
+    facts = _current_facts(home, path.stem, [event for own in events_of.values() for event in own])
     scores: dict[str, list[bool]] = {name: [] for name in ("kept", "closed", "answered", "idle")}
 
     def score(name: str, is_right: bool, about: str) -> None:
@@ -94,7 +98,7 @@ def chat_rows(home: Path, path: Path) -> Iterator[Row]:
             misses.append(f"{path.stem}, not {name}: {about}")
 
     with Memory(home, tenant=path.stem) as memory:
-        for (user, events), person in zip(talks.items(), people, strict=True):
+        for (user, events), person in zip(events_of.items(), people, strict=True):
             for words in person["lasting"]:
                 score("kept", any(_names(fact, words) for fact in facts[user]), words)
             ever = memory.facts(user=user, past=True)
@@ -110,7 +114,7 @@ def chat_rows(home: Path, path: Path) -> Iterator[Row]:
             for event in events:
                 if event["role"] == "user" and not any(w in event["text"].lower() for w in labels):
                     score("idle", event["id"] not in sources, event["text"])
-    said = sum(len(e["text"]) for own in talks.values() for e in own if e["role"] == "user")
+    said = sum(len(e["text"]) for own in events_of.values() for e in own if e["role"] == "user")
     share = sum(len(fact.text) for own in facts.values() for fact in own) / said
     target = 0.8 if scores["closed"] else None  # small talk has no changes, and no target here
     yield _share_row(f"{path.stem}: lasting facts kept", scores["kept"], at_least=target)
@@ -122,6 +126,34 @@ def chat_rows(home: Path, path: Path) -> Iterator[Row]:
     yielding = [not is_idle for is_idle in scores["idle"]]
     yield _share_row(f"{path.stem}: unlabelled turns that yield a fact", yielding)
     yield Row(f"{path.stem}: facts as a share of the user's text", f"{share:.2f}")
+
+
+def talk_rows(home: Path, quick: bool = False) -> Iterator[Row]:
+    """The talks that training leaves out. All that ends in them is marked, so wrong closings show."""
+    for file in talks.FILES:
+        people = list(talks.read(file, held_out=True))[: 3 if quick else None]
+        said = {f"person-{at}": turns for at, turns in enumerate(people)}
+        chats = {user: {"chats": list(map(_as_a_chat, turns))} for user, turns in said.items()}
+        _current_facts(
+            home,
+            name := f"talks-{file.stem}",
+            [e for user in said for e in _events(user, chats[user])],
+        )
+        closed: dict[bool, list[bool]] = {False: [], True: []}
+        with Memory(home, tenant=name) as memory:
+            for user, turns in said.items():
+                for fact in memory.facts(user=user, past=True):
+                    own = (turns[int(id.partition("-")[0])] for id in fact.sources)
+                    ends = any(turn.letters_of(fact.text) for turn in own)
+                    closed[ends].append(fact.valid_to is not None)
+                    if ends != closed[ends][-1]:
+                        misses.append(f"{name}, {'not' if ends else 'wrongly'} closed: {fact.text}")
+        yield _share_row(f"{name}: facts that end, closed", closed[True])
+        yield _share_row(f"{name}: other facts closed", closed[False])
+
+
+def _as_a_chat(turn: talks.Turn) -> str:
+    return f"A: {turn.question}\n" * bool(turn.question) + f"U: {turn.said}"
 
 
 def speed_rows(data: Path, quick: bool = False) -> Iterator[Row]:
@@ -221,6 +253,7 @@ def main(data: Path | None, chats: Sequence[Path], settings, shows_misses: bool)
             (home / "mnemolog.toml").write_text(tomlkit.dumps(tomllib.load(settings)))
         found = [*memora_rows(home, data), *small_talk_rows(home, data)] if data else []
         found += [row for path in chats or CHATS for row in chat_rows(home, path)]
+        found += [] if chats else talk_rows(home)
     if shows_misses:
         print(*misses, sep="\n", file=sys.stderr)
     print(table(found))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -14,6 +13,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, relu
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from mnemolog.projections.search.terms import fold
@@ -48,7 +48,11 @@ class Network(nn.Module):
         self.sizes = (len(Edge), len(Role), 1, len(Act), attributes)
         self.scores = nn.Linear(192, sum(self.sizes))
 
-    def forward(self, vectors: Tensor, traits: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, vectors: Tensor, traits: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        """With `lengths`, the rows are padded, and the longest comes first."""
+
         def thinned(values: Tensor, share: float) -> Tensor:
             """One mask for all the words of a message, which is far quicker to draw."""
             if not self.training:
@@ -58,20 +62,19 @@ class Network(nn.Module):
         bare, exact, suffix, shape = traits.unbind(-1)
         form = self.word(bare) + self.word(exact) + self.suffix(suffix) + self.shape(shape)
         own = self.meaning(thinned(8 * vectors, 0.15)) + self.form(form)
+        if lengths is not None:
+            own = own * (torch.ones_like(bare).cumsum(1) <= lengths[:, None])[..., None]
         near = own + relu(self.near(own.transpose(1, 2))).transpose(1, 2)
-        both = torch.cat([self.far(near)[0], near], -1)
+        if lengths is None:
+            far = self.far(near)[0]
+        else:
+            far = pad_packed_sequence(self.far(pack_padded_sequence(near, lengths, True))[0], True)[
+                0
+            ]
+        both = torch.cat([far, near], -1)
         scores = self.scores(relu(self.mix(thinned(both, 0.1))))
         edges, roles, weights, acts, attributes = scores.split(self.sizes, -1)
         return edges, roles, (4 * torch.tanh(weights / 4)).exp(), acts, attributes
-
-
-class OneMessage(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, vectors: Tensor, traits: Tensor) -> tuple[Tensor, ...]:
-        return tuple(scores[0] for scores in self.network(vectors[None], traits[None]))
 
 
 def _vocabulary(lines: Sequence[patterns.Line]) -> list[str]:
@@ -151,17 +154,9 @@ def _loss(
 
 
 def _write(network: nn.Module, path: Path, **known: Sequence[str]) -> None:
-    names = ("vectors", "traits")
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            OneMessage(network).eval(),
-            (torch.zeros(3, 256), torch.zeros(3, 4, dtype=torch.int64)),
-            path,
-            input_names=names,
-            output_names=_OUTPUTS,
-            dynamic_axes={name: {0: "words"} for name in (*names, *_OUTPUTS)},
-            dynamo=False,
-        )
+    example = torch.zeros(2, 3, 256), torch.zeros(2, 3, 4, dtype=torch.int64), torch.tensor([3, 2])
+    free = dict.fromkeys((*tagger.INPUTS, *_OUTPUTS), 2) | {"lengths": 1}
+    exported.write(network, example, path, tagger.INPUTS, _OUTPUTS, free)
     model = onnx.load(path)
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in known.items()})
     onnx.save(model, path)

@@ -1,7 +1,8 @@
-"""Reads an exported tagger back, so that training can go on from it."""
+"""Writes networks as ONNX, and reads a tagger back, so that training can go on from it."""
 
 import json
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,27 @@ Tagger = tuple[dict[str, list[str]], dict[str, torch.Tensor]]
 """Its vocabulary and attributes, and the network's state."""
 
 
+def write(
+    network: torch.nn.Module,
+    example: Sequence[torch.Tensor],
+    path: Path,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    free: Mapping[str, int],
+) -> None:
+    """`free` says how many of the first axes of an input or an output may have any length."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.eval(),
+            tuple(example),
+            path,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: list(range(count)) for name, count in free.items()},
+            dynamo=False,
+        )
+
+
 def mean(paths: Sequence[Path]) -> Tagger:
     """Of continuations of one run. Each makes mistakes of its own, which the mean mostly does not."""
     (known, *others), states = zip(*map(read, paths), strict=True)
@@ -28,7 +50,7 @@ def mean(paths: Sequence[Path]) -> Tagger:
 def read(path: Path) -> Tagger:
     model = onnx.load(path)
     stored = {one.name: to_array(one) for one in model.graph.initializer}
-    state = {n.removeprefix("network."): v for n, v in stored.items() if n.startswith("network.")}
+    state = {n.removeprefix("network."): v for n, v in stored.items() if "::" not in n}
     for node in model.graph.node:
         if node.op_type == "MatMul":
             state[f"{node.name.split('/')[-2]}.weight"] = stored[node.input[1]].T

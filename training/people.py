@@ -17,9 +17,6 @@ class Turn(NamedTuple):
     said: str
     """Both are labelled, as the lines of `sentences/` are."""
 
-    def ends(self, earlier: "Turn") -> bool:
-        return self.mark.isupper() and self.mark.lower() == earlier.mark
-
 
 def read(file: Path) -> Iterator[list[Turn]]:
     for block in file.read_text("utf-8").split("## ")[1:]:

@@ -1,193 +1,210 @@
-"""Trains the network that says whether a statement ends an earlier one, and writes it as ONNX.
+"""Trains the encoder, and the network that says whether a statement ends an earlier one.
 
-It learns from the histories as the package's own tagger reads them, so run it after that changes.
+They learn from talks as the package's own tagger reads them, so run this after that changes.
 """
 
 import random
-import warnings
+import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from torch.nn.functional import dropout, normalize, relu, softplus
 from torch.nn.utils.rnn import pad_sequence
 
-from mnemolog.projections.semantic.rules import rivalry, words
+from mnemolog.projections.semantic.rules import encoder, rivalry
 from mnemolog.projections.semantic.rules.change import may_be_rivals
 from mnemolog.projections.semantic.rules.decider import claims_in
-from mnemolog.projections.semantic.rules.gist import FLAGS, Gist
-from mnemolog.projections.semantic.rules.tagger import Role
-from training import people
+from mnemolog.projections.semantic.rules.encoder import Encoding
+from mnemolog.projections.semantic.rules.gist import Gist
+from training import exported, talks
+from training.minilm import FIRST_WORD, WIDTH, MiniLM
 
-_WIDTH, _HEADS, _PEOPLE_PER_STEP = 64, 4, 4
-_MISREAD = 0.3
+_HEADS, _NARROW, _STATE = 4, 128, 128
+_PEOPLE_PER_STEP = 6
+_SAID_AT = datetime(2026, 12, 31, tzinfo=UTC)
 
 
 class Example(NamedTuple):
     """One person's statements, and the pairs of them that a worker would score."""
 
-    gists: list[Gist]
-    pairs: list[tuple[int, int]]
-    signs: list[rivalry.Signs]
-    endings: list[str]
-    """For each pair, the mark of the fact whose end its turns tell of, if they do."""
+    tokens: list[NDArray[np.int64]]
+    traits: Tensor
+    pairs: Tensor
+    signs: Tensor
+    are_endings: Tensor
+    """For each pair, whether the turn of the first ends the second."""
 
 
-class Read(NamedTuple):
-    vectors: Tensor
-    checksums: Tensor
-    attention: Tensor
-    """How much each head makes of each word."""
-    pooled: Tensor
-    state: Tensor
-    flags: Tensor
-
-
-class Network(nn.Module):
-    """Each statement is read by itself. Then their readings are compared, and their words."""
-
+class Encoder(nn.Module):
     def __init__(self, traits: int) -> None:
         super().__init__()
-        self.meaning, self.whole = nn.Linear(256, _WIDTH), nn.Linear(traits, _WIDTH)
-        self.role, self.shape = (nn.Embedding(n, _WIDTH) for n in (len(Role) + 1, words.SHAPES))
-        self.heads, self.state = nn.Linear(_WIDTH, _HEADS), nn.Linear(3 * _WIDTH, _WIDTH)
-        self.narrow, self.widen = nn.Linear(256, 32, bias=False), nn.Linear(32, 256, bias=False)
-        self.as_new, self.as_old = nn.Linear(_WIDTH, 16), nn.Linear(_WIDTH, 16)
-        for table in (self.role, self.shape):
-            nn.init.normal_(table.weight, std=0.2)
-        nn.init.zeros_(self.widen.weight)
-        size = len(rivalry.Signs._fields) + _WIDTH + 32 + _HEADS * (_HEADS + 6) + 2 * len(FLAGS)
-        self.odds = nn.Sequential(nn.Linear(size, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, 1))
+        self.minilm = MiniLM()
+        self.heads, self.narrow = nn.Linear(WIDTH, _HEADS), nn.Linear(WIDTH, _NARROW, bias=False)
+        self.whole, self.state = nn.Linear(traits, 64), nn.Linear(WIDTH + 64, _STATE)
+        nn.init.normal_(self.heads.weight, std=0.01)
+        nn.init.orthogonal_(self.narrow.weight)
 
-    def read(self, vectors: Tensor, marks: Tensor, traits: Tensor) -> Read:
-        def thinned(values: Tensor, share: float) -> Tensor:
-            return dropout(values, share, self.training)
+    def of_states(self, states: Tensor, ids: Tensor, traits: Tensor) -> Encoding:
+        attention = (self.heads(states) - 1e4 * (ids == 0)[..., None]).softmax(1)
+        pooled = attention.transpose(1, 2) @ states
+        whole = torch.cat([pooled[:, 0], relu(self.whole(traits))], -1)
+        return Encoding(
+            words=ids * (ids >= FIRST_WORD),
+            vectors=normalize(self.narrow(states), dim=-1) * (ids > 0)[..., None],
+            attention=attention,
+            pooled=normalize(pooled[:, 1:], dim=-1),
+            subject=normalize(pooled[:, 1], dim=-1),
+            state=self.state(dropout(whole, 0.1, self.training)).tanh(),
+        )
 
-        vectors, (roles, shapes, checksums) = vectors.float(), marks.unbind(-1)
-        if self.training:
-            vectors = vectors * (torch.rand(checksums.shape) > 0.08)[..., None]
-        each = self.meaning(thinned(8 * vectors, 0.4)) + self.role(roles) + self.shape(shapes)
-        attention = (self.heads(each) - 1e4 * (checksums == 0)[..., None]).softmax(1)
-        heeded = attention.transpose(1, 2)
-        parts = [(heeded[:, :2] @ each).flatten(1), relu(self.whole(thinned(traits, 0.15)))]
-        state = self.state(thinned(torch.cat(parts, -1), 0.1)).tanh()
-        pooled = heeded @ vectors
-        pooled = normalize(pooled + self.widen(self.narrow(thinned(pooled, 0.2))), dim=-1)
-        return Read(vectors, checksums, attention, pooled, state, traits[:, : len(FLAGS)])
+    def forward(self, ids: Tensor, types: Tensor, traits: Tensor) -> tuple[Tensor, ...]:
+        """For one statement, as the package gives it."""
+        states = self.minilm(ids[None], types[None], torch.ones_like(ids).cumsum(0)[None] - 1)
+        found = Encoding(*(part[0] for part in self.of_states(states, ids[None], traits[None])))
+        return tuple(found._replace(vectors=found.vectors.half(), pooled=found.pooled.half()))
 
-    def compare(self, new: Read, old: Read, signs: Tensor) -> Tensor:
-        same = (new.checksums[:, :, None] == old.checksums[:, None]).float()
-        same = same * (new.checksums > 0)[:, :, None]
-        near = (new.vectors @ old.vectors.transpose(1, 2) * (1 - same)).relu()
-        tables = torch.stack([same, near, 2 * relu(near - 0.3)], 1)
+
+class Rivalry(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.as_new, self.as_old = nn.Linear(_STATE, 64 + 24), nn.Linear(_STATE, 64 + 24)
+        size = len(rivalry.Signs._fields) + 64 + 48 + (_HEADS - 1) ** 2 + 4 * _HEADS
+        self.odds = nn.Sequential(nn.Linear(size, 128), nn.GELU(), nn.Linear(128, 1))
+        self.for_subject = nn.Parameter(torch.tensor(8.0))
+        nn.init.constant_(self.odds[-1].bias, -5)
+
+    def compare(self, new: Encoding, old: Encoding, signs: Tensor) -> Tensor:
+        same = (new.words[:, :, None] == old.words[:, None]) & (new.words > 0)[:, :, None]
+        near = new.vectors.float() @ old.vectors.float().transpose(1, 2)
+        tables = torch.stack([same.float(), near], 1)
+        ours, theirs = self.as_new(new.state), self.as_old(old.state)
         parts = [
             signs,
-            new.state * old.state,
-            self.as_new(new.state),
-            self.as_old(old.state),
-            4 * (new.pooled @ old.pooled.transpose(1, 2)).flatten(1),
+            ours[:, :64] * theirs[:, :64],
+            ours[:, 64:],
+            theirs[:, 64:],
+            3 * (new.pooled.float() @ old.pooled.float().transpose(1, 2)).flatten(1),
             3 * (tables.amax(3) @ new.attention).flatten(1),
             3 * (tables.amax(2) @ old.attention).flatten(1),
-            new.flags,
-            old.flags,
         ]
-        return self.odds(torch.cat(parts, -1))[:, 0]
+        nearness = (new.subject * old.subject).sum(-1)
+        return self.odds(torch.cat(parts, -1))[:, 0] + self.for_subject * nearness
 
     def forward(self, *inputs: Tensor) -> Tensor:
         """For one pair, as the package gives it."""
-        one = [part[None] for part in inputs]
-        return self.compare(self.read(*one[:3]), self.read(*one[3:6]), one[6])[0]
+        one, size = [part[None] for part in inputs], len(Encoding._fields)
+        return self.compare(Encoding(*one[:size]), Encoding(*one[size:-1]), one[-1])[0]
 
 
-def _examples(chance: random.Random) -> Iterator[Example]:
-    said_at = datetime(2026, 12, 31, tzinfo=UTC)
-    for turns in chain.from_iterable(map(people.read, people.FILES)):
-        example, standing = Example([], [], [], []), []
-        is_steady = not any(turn.mark.isupper() for turn in turns)
-        for turn in turns:
-            said, question = map(people.unlabelled, (turn.said, turn.question))
-            claims, first = claims_in(said, said_at, "", before=question), len(example.gists)
-            for claim in claims:
-                # The tagger knows these turns. In new small talk it sees more changes than are there.
-                is_misread = is_steady and chance.random() < _MISREAD
-                example.gists.append(
-                    Gist.of(claim.gist | {"changes": True} if is_misread else claim.gist)
-                )
-            for at, new in enumerate(example.gists[first:], first):
-                for earlier, place in standing:
-                    if may_be_rivals(new, example.gists[place]):
-                        example.pairs.append((at, place))
-                        example.signs.append(rivalry.signs(new, example.gists[place]))
-                        example.endings.append(earlier.mark * turn.ends(earlier))
-            standing = [(earlier, place) for earlier, place in standing if not turn.ends(earlier)]
-            if turn.mark != "+":  # nothing says whether those are ended later
-                standing += [(turn, at) for at in range(first, len(example.gists))]
-        if example.pairs:
-            yield example
+def _example(turns: Sequence[talks.Turn]) -> Example | None:
+    found: list[tuple[Gist, Gist, bool]] = []
+    standing: list[tuple[Gist, set[str]]] = []
+    for turn in turns:
+        gists = [Gist.of(one.gist) for one in claims_in(turn.said, _SAID_AT, "", (), turn.question)]
+        found += [
+            (new, old, bool(letters & turn.ends))
+            for new in gists
+            for old, letters in standing
+            if may_be_rivals(new, old)
+        ]
+        standing = [(old, letters) for old, letters in standing if not letters & turn.ends]
+        if turn.facts is not None:
+            standing += [(gist, turn.letters_of(gist.text)) for gist in gists if not gist.ends]
+    if not found:
+        return None
+    gists = list(dict.fromkeys(gist for *pair, _ in found for gist in pair))
+    return Example(
+        [encoder.tokens(gist.text, gist.setting) for gist in gists],
+        torch.from_numpy(np.stack([gist.traits for gist in gists])),
+        torch.tensor([(gists.index(new), gists.index(old)) for new, old, _ in found]),
+        torch.tensor([rivalry.signs(new, old) for new, old, _ in found], dtype=torch.float32),
+        torch.tensor([is_ending for *_, is_ending in found]),
+    )
 
 
-def _loss(network: Network, batch: Sequence[Example]) -> Tensor:
+def _losses(reader: Encoder, judge: Rivalry, batch: Sequence[Example]) -> Iterator[Tensor]:
     """A turn may yield several statements. Of the pairs for one ending, one is enough."""
-    sketches = [gist.sketch for example in batch for gist in example.gists]
-    columns = ([*map(torch.from_numpy, column)] for column in zip(*sketches, strict=True))
-    read = network.read(*(pad_sequence(column, batch_first=True) for column in columns))
-    starts = np.cumsum([0, *(len(example.gists) for example in batch)])
-    pairs = np.concatenate([np.add(e.pairs, at) for e, at in zip(batch, starts, strict=False)])
-    new, old = (Read(*(part[side] for part in read)) for side in torch.from_numpy(pairs.T))
-    signs = torch.tensor([one for example in batch for one in example.signs], dtype=torch.float32)
-    odds = network.compare(new, old, signs)
-    endings = np.array([e and f"{at}{e}" for at, one in enumerate(batch) for e in one.endings])
-    missed = (softplus(-odds[endings == one].logsumexp(0)) for one in np.unique(endings) if one)
-    return (softplus(odds[endings == ""]).sum() + sum(missed)) / (4 * _PEOPLE_PER_STEP)
+    texts = [text for example in batch for text in example.tokens]
+    own = reader.minilm.packed(texts).split([len(example.tokens) for example in batch])
+    for example, states in zip(batch, own, strict=True):
+        ids = pad_sequence([torch.from_numpy(text[0]) for text in example.tokens], batch_first=True)
+        read = reader.of_states(states[:, : ids.shape[1]], ids, example.traits)
+        new, old = (Encoding(*(p.index_select(0, side) for p in read)) for side in example.pairs.T)
+        odds, ends = judge.compare(new, old, example.signs), example.are_endings
+        yield softplus(odds[~ends]).sum()
+        for ended in example.pairs[ends, 1].unique():
+            yield softplus(-odds[ends & (example.pairs[:, 1] == ended)].logsumexp(0))
 
 
-def _write(network: Network, example: Example, path: Path) -> None:
-    new, old = (example.gists[at] for at in example.pairs[0])
-    inputs = (*new.sketch, *old.sketch, np.array(example.signs[0], np.float32))
-    worded = (name for name in rivalry.INPUTS if name.endswith(("vectors", "marks")))
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network.eval(),
-            tuple(map(torch.from_numpy, inputs)),
-            path,
-            input_names=list(rivalry.INPUTS),
-            dynamic_axes={name: {0: name.partition("_")[0]} for name in worded},
-            dynamo=False,
-        )
+def _write(reader: Encoder, judge: Rivalry, example: Example, folder: Path) -> None:
+    inputs = (*torch.from_numpy(example.tokens[0]), example.traits[0])
+    by_token = dict.fromkeys(("ids", "types", "words", "vectors", "attention"), 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch, "exact.onnx")
+        exported.write(reader, inputs, exact, encoder.INPUTS, Encoding._fields, by_token)
+        # With seven bits, every processor's integer instructions give the same sums.
+        quantize_dynamic(exact, folder / encoder.MODEL.name, per_channel=True, reduce_range=True)
+    pair = (*reader(*inputs), *reader(*inputs), example.signs[0])
+    by_token = {name: 1 for name in rivalry.INPUTS if name.endswith(tuple(by_token))}
+    exported.write(judge, pair, folder / rivalry.MODEL_FILE, rivalry.INPUTS, ["odds"], by_token)
+
+
+def _examples() -> tuple[list[Example], list[Example]]:
+    """Of the talks less those that are held out, and of the histories."""
+    kept = (turns for file in talks.FILES for turns in talks.read(file, held_out=False))
+    return tuple(list(filter(None, map(_example, own))) for own in (kept, talks.histories()))
 
 
 @click.command(help=__doc__)
-@click.option("--epochs", default=6, show_default=True)
+@click.option("--epochs", default=3, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--output", type=Path, default=Path(rivalry.__file__).with_name(rivalry.MODEL_FILE))
-def main(epochs: int, seed: int, output: Path) -> None:
+@click.option("--output", type=Path, default=encoder.MODEL.parent, help="A folder.")
+@click.option("--checkpoint", type=Path, help="Save the weights here, and start from any there.")
+@click.option("--rate", default=1.2e-4, show_default=True, help="MiniLM's highest learning rate.")
+def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: float) -> None:
     torch.manual_seed(seed)
-    torch.set_num_threads(1)
-    chance = random.Random(seed)
-    examples = list(_examples(chance))
-    network = Network(len(examples[0].gists[0].sketch.traits))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=1, fused=True)
-    starts = range(0, len(examples), _PEOPLE_PER_STEP)
-    rate = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, epochs * len(starts), pct_start=0.1)
+    chance, (examples, histories) = random.Random(seed), _examples()
+    both = nn.ModuleList([reader := Encoder(examples[0].traits.shape[1]), judge := Rivalry()])
+    if checkpoint and checkpoint.exists():
+        both.load_state_dict(torch.load(checkpoint))
+    new = [one for name, one in both.named_parameters() if "minilm" not in name]
+    groups = [{"params": reader.minilm.parameters()}, {"params": new}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    # The tagger has learned the histories, and reads them better than it will anything new.
+    third = len(histories) // 3
+    starts = range(0, len(examples) + third, _PEOPLE_PER_STEP)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser,
+        [rate, 16 * rate],
+        epochs * len(starts),
+        pct_start=0.07,
+        anneal_strategy="linear",
+        cycle_momentum=False,
+    )
     for epoch in range(1, epochs + 1):
-        chance.shuffle(examples)
-        losses = []
+        people, losses = [*examples, *chance.sample(histories, third)], []
+        chance.shuffle(people)
+        both.train()
         for at in starts:
-            loss = _loss(network, examples[at : at + _PEOPLE_PER_STEP])
+            loss = sum(_losses(reader, judge, people[at : at + _PEOPLE_PER_STEP]))
             optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+            (loss / (4 * _PEOPLE_PER_STEP)).backward()
+            nn.utils.clip_grad_norm_(both.parameters(), 2.0)
             optimiser.step()
-            rate.step()
-            losses.append(loss.item())
+            schedule.step()
+            losses.append(loss.item() / _PEOPLE_PER_STEP)
         print(f"epoch {epoch}: loss {np.mean(losses):.3f}", flush=True)
-    _write(network, examples[0], output)
+        if checkpoint:
+            torch.save(both.state_dict(), checkpoint)
+        _write(reader.eval(), judge.eval(), examples[0], output)
 
 
 if __name__ == "__main__":

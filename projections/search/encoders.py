@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,17 +55,22 @@ async def spread(
     return [result for results in await asyncio.gather(*jobs) for result in results]
 
 
+def session(model: Path | bytes) -> Any:
+    """An ONNX model, run on the calling thread."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 class Encoder:
     """Texts run one to a call. Quantised models scale by the whole batch, so in a batch a text's
     output would depend on its neighbours, and a rebuild would not give the same answers."""
 
     def __init__(self, weights: Path, tokenizer: Path) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        self._session = session(weights)
         self._inputs = {given.name for given in self._session.get_inputs()}
         self._tokenizer = Tokenizer(tokenizer, _MAX_TOKENS)
 

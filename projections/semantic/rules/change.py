@@ -1,16 +1,28 @@
 """Whether one statement closes another, or only says it again. When unsure, it does neither.
 
-Rules settle the plain cases, and `rivalry` scores a change that does not name what it replaces.
+Rules find the plain cases. `rivalry` scores those and the rest, and may overrule the rules.
 Each answer depends on the two statements alone, so it is the same whichever arrives first.
 """
 
+import math
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Set
 
 from mnemolog.projections.semantic.rules import grammar
-from mnemolog.projections.semantic.rules.gist import TIME_FORMS, Gist, content
+from mnemolog.projections.semantic.rules.comparing import (
+    TASTES,
+    any_within,
+    are_akin,
+    are_of_different_people,
+    are_other_parts_of_a_time,
+    each_says_more,
+    same_subject,
+    says_the_same,
+    share,
+)
+from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import FORMS
-from mnemolog.projections.semantic.rules.rivalry import odds
+from mnemolog.projections.semantic.rules.rivalry import are_near, odds
 
 _MOST, _HALF = 0.66, 0.5
 """Shares of what a value's words tell."""
@@ -18,69 +30,79 @@ _TELLING = 12
 """The weight from which a word names a topic by itself: "invoices" does, and "use" does not."""
 _CHANGE, _REPLACEABLE = "=change", "=replaceable"
 _CODE = re.compile(r"^\d{4,8}\b")
-_ENOUGH, _MOST_ODDS = -0.5, 4
-"""The network seldom gives more, so it is not asked where more is needed."""
-_TASTES = ("like", "dislike")
-_ADDING_UP = (*_TASTES, "past")
+_ENOUGH, _CAUTION, _OVERRULING = 0.25, 1.75, -3
+"""Log odds: what closes a fact, what some facts need beyond that, and what stops a rule."""
+_ADDING_UP = (*TASTES, "past")
 
 
 def cues(gist: Gist) -> set[str]:
     """What a statement is found by."""
-    roles = {_CHANGE: _may_replace(gist), _REPLACEABLE: _may_be_replaced(gist)}
+    roles = {_CHANGE: _is_a_change(gist), _REPLACEABLE: _may_be_replaced(gist)}
     return _own_cues(gist) | {cue for cue, holds in roles.items() if holds}
 
 
 def sought(gist: Gist) -> set[str]:
     """A statement has nothing to do with those that have none of these cues."""
-    roles = {_REPLACEABLE: _may_replace(gist), _CHANGE: _may_be_replaced(gist)}
+    roles = {_REPLACEABLE: _is_a_change(gist), _CHANGE: _may_be_replaced(gist)}
     return _own_cues(gist) | {cue for cue, holds in roles.items() if holds}
 
 
 def _own_cues(gist: Gist) -> set[str]:
     found = {*gist.words, *(term for value in gist.given_up for term in value)}
     found.update(content(" ".join(gist.departed)))
-    if gist.kind.holds != "many" and gist.attribute not in _TASTES:
+    if gist.kind.holds != "many" and gist.attribute not in TASTES:
         found.add(f"={'home' if gist.attribute == 'street-address' else gist.attribute}")
     return found
 
 
-def _may_replace(gist: Gist) -> bool:
-    is_addition = gist.besides or gist.attribute in _ADDING_UP or _adds(gist)
+def _may_be_replaced(gist: Gist) -> bool:
+    """Without being named."""
+    is_unread = gist.is_note and gist.besides and not gist.values
+    return not (gist.ends or is_unread or gist.attribute in TASTES)
+
+
+def _is_a_change(gist: Gist) -> bool:
+    is_addition = gist.besides or gist.attribute in _ADDING_UP or gist.adds
     return (gist.changes or gist.hints or gist.ends) and not is_addition
 
 
-def _adds(gist: Gist) -> bool:
-    return bool(grammar.ADDITIVE.search(gist.text)) and not grammar.INSTEAD.search(gist.text)
-
-
-def _may_be_replaced(gist: Gist) -> bool:
-    """Without being named. Illnesses add up, as tastes and past events do."""
-    is_unread = gist.besides and not gist.values
-    if gist.ends or is_unread or gist.attribute in _ADDING_UP:
-        return False
-    return gist.kind.category != "health"
+def _adds_up(gist: Gist) -> bool:
+    """Illnesses do, as tastes and past events do."""
+    return gist.attribute in _ADDING_UP or gist.kind.category == "health"
 
 
 def closes(new: Gist, old: Gist) -> bool:
     """`new` is the one that was said later."""
     if old.ends:
         return False
-    if _closes_plainly(new, old):
-        return True
-    if not may_be_rivals(new, old) or _are_plainly_apart(new, old):
-        return False
-    needed = _ENOUGH + (not _same_subject(new, old) or _hold_together(new, old))
-    if new.forms & old.forms <= {"name"}:
-        needed += new.doubt + old.doubt
-    elif new.forms & old.forms & TIME_FORMS.keys() and grammar.INSTEAD.search(new.text):
-        needed -= 1
-    return needed < _MOST_ODDS and odds(new, old) >= needed
+    is_plain = _closes_plainly(new, old)
+    if (is_plain and new.removes) or not may_be_rivals(new, old):
+        return is_plain
+    if is_plain:
+        return odds(new, old) > _OVERRULING
+    return are_near(new, old) and odds(new, old) >= _needed(new, old)
+
+
+def _needed(new: Gist, old: Gist) -> float:
+    """More where the two seem to hold together, and where a wrong closing would do most harm."""
+    if repeats(new, old) or (says_the_same(old, new) and not _is_a_change(new)):
+        return math.inf
+    is_foreign = (
+        new.ends and "other" not in (new.attribute, old.attribute) and not are_akin(new, old)
+    )
+    is_health = old.kind.category == "health" and not (
+        new.former or (new.ends and are_akin(new, old))
+    )
+    return _ENOUGH + _CAUTION * (is_foreign or is_health)
 
 
 def may_be_rivals(new: Gist, old: Gist) -> bool:
-    if not (_may_replace(new) and _may_be_replaced(old)):
-        return False
-    return new.ends or not _says_the_same(new, old) or _each_says_more(new, old)
+    """Whether the network has a say. Tastes add up, as do notes that tell of no change."""
+    if old.attribute in TASTES:
+        is_open = new.attribute == "other" or (are_akin(new, old) and new.attribute not in TASTES)
+        return new.ends and is_open and any_within(old.named, new.words, _HALF)
+    may_end = new.attribute not in TASTES and (_is_a_change(new) or not new.is_note)
+    return may_end and _may_be_replaced(old)
 
 
 def _closes_plainly(new: Gist, old: Gist) -> bool:
@@ -88,78 +110,35 @@ def _closes_plainly(new: Gist, old: Gist) -> bool:
         return _is_removed(old, new)
     if _is_its_reason(old, new):
         return True
-    if _are_of_different_people(new, old):
+    if are_of_different_people(new, old):
         return False
     if _gives_up(new, old):
         return True
     return not new.ends and (_reverses(new, old) or _replaces(new, old))
 
 
-def _are_of_different_people(new: Gist, old: Gist) -> bool:
-    is_of_somebody = old.kind.category == "family" or (old.who and old.attribute == "other")
-    if new.ends and new.departed and is_of_somebody:
-        return True
-    if _same_subject(new, old):
-        return False
-    # Whose parcel or prescription it is often goes unsaid.
-    is_unsaid = not (new.who and old.who) and "service" in new.kind.fields & old.kind.fields
-    if not is_unsaid or "one" in (new.kind.holds, old.kind.holds) or new.attribute == "job":
-        return True
-    whose, other = (new, old) if new.who else (old, new)
-    # "I drive a Golf" and "My wife drives a Polo now"
-    return other.text.lower().startswith("i ") and whose.text.lower().startswith("my ")
-
-
-def _are_plainly_apart(new: Gist, old: Gist) -> bool:
-    """Whatever the network makes of them."""
-    if _are_of_different_people(new, old) or _are_other_parts_of_a_time(new, old):
-        return True
-    if new.ends and "other" not in (new.attribute, old.attribute) and not _are_akin(new, old):
-        return True
-    # The gate's code and the alarm's, or a work number and a mobile.
-    is_named = new.attribute == old.attribute and new.kind.nouns and new.topic and old.topic_terms
-    return bool(is_named) and old.topic_terms.isdisjoint(new.words)
-
-
-def _are_other_parts_of_a_time(new: Gist, old: Gist) -> bool:
-    """A new hour leaves the day as it was."""
-    ours, theirs = new.forms & TIME_FORMS.keys(), old.forms & TIME_FORMS.keys()
-    return bool(ours and theirs) and ours.isdisjoint(theirs)
-
-
 def repeats(new: Gist, old: Gist) -> bool:
     """Whether `new` says the same as `old`, and adds nothing that would be lost."""
     if new.ends or old.ends or new.former or not (new.values and old.values):
         return False
-    if (new.attribute, new.negated) != (old.attribute, old.negated) or not _same_subject(new, old):
+    if (new.attribute, new.negated) != (old.attribute, old.negated) or not same_subject(new, old):
         return False
     if new.kind.holds == "one":
         return new.value == old.value and new.topic_terms == old.topic_terms
-    if not (_says_the_same(new, old) and _says_the_same(old, new)):
+    if not (says_the_same(new, old) and says_the_same(old, new)):
         return False
     added = new.words - old.words - new.kind.nouns
     if any(map(str.isdigit, added)) or not new.topic_terms <= old.words:
         return False
     if new.attribute == "other":  # only its words say what the value is to the speaker
         return not added
-    return new.attribute in _TASTES or len(added) <= min(1, len(old.words - new.words))
-
-
-def _same_subject(new: Gist, old: Gist) -> bool:
-    if not (new.who and old.who):
-        # "I have a dog named Rex" and "My dog is called Rex" are about the same dog.
-        whose, other = (new, old) if new.who else (old, new)
-        is_had = other.kind.category == "family" and content(whose.who).keys() <= other.words
-        return not whose.who or (is_had and whose.attribute == other.attribute)
-    if not grammar.THIRD_PERSON.isdisjoint((new.who.lower(), old.who.lower())):
-        return True
-    return content(new.who).keys() == content(old.who).keys()
+    return new.attribute in TASTES or len(added) <= min(1, len(old.words - new.words))
 
 
 def _is_removed(old: Gist, new: Gist) -> bool:
-    if old.attribute in _ADDING_UP or old.kind.category == "health" or old.negated:
+    if _adds_up(old) or old.negated:
         return False
-    return _any_within(new.named, content(" ".join(old.values)).keys(), _MOST)
+    return any_within(new.named, old.value_words.keys(), _MOST)
 
 
 def _is_its_reason(old: Gist, new: Gist) -> bool:
@@ -168,28 +147,28 @@ def _is_its_reason(old: Gist, new: Gist) -> bool:
         return False
     names = [content(name).keys() for name in new.departed]
     if new.ends:
-        return any(name and name <= old.words - content(old.who).keys() for name in names)
+        return any(name and name <= old.words - old.who_terms for name in names)
     said = old.words if new.attribute == old.attribute != "other" else _names(old)
     is_named = any(name and name <= said for name in names)
-    return is_named and not _says_the_same(new, old)
+    return is_named and not says_the_same(new, old)
 
 
 def _gives_up(new: Gist, old: Gist) -> bool:
     """It names what is over: "I sold the Focus", "tea rather than coffee now"."""
     is_unknown = old.attribute == "other" or (new.attribute == "other" and not new.ends)
-    if not new.given_up or not (is_unknown or _are_akin(new, old)):
+    if not new.given_up or not (is_unknown or are_akin(new, old)):
         return False
-    is_its_value = _any_within(new.given_up, content(" ".join(old.values)).keys(), 1)
-    if not (new.ends or is_its_value) and _says_the_same(new, old):
+    is_its_value = any_within(new.given_up, old.value_words.keys(), 1)
+    if not (new.ends or is_its_value) and says_the_same(new, old):
         return False
     if old.negated and old.attribute != "dislike" and new.attribute != old.attribute:
         return False
     # The end of a medicine leaves "I'm diabetic, on insulin" true enough.
     is_aside = old.kind.category == "health" and new.attribute != old.attribute
-    said: Set[str] = content(" ".join(old.values)).keys() if is_aside else old.words
+    said: Set[str] = old.value_words.keys() if is_aside else old.words
     if new.attribute == "other" and new.ends and not new.negated:  # it may be no ending at all
         said = _names(old)
-    if _any_within(new.given_up, said, _MOST):
+    if any_within(new.given_up, said, _MOST):
         return True
     if new.ends and "service" in new.kind.fields & old.kind.fields and _share_a_head(new, old):
         return True  # "the voucher scheme has ended"
@@ -197,7 +176,7 @@ def _gives_up(new: Gist, old: Gist) -> bool:
     if is_generic and old.kind.holds in ("one", "mostly-one"):
         return True  # "I sold my car"
     return any(
-        _share(value, given_up.keys()) == 1 and _share(given_up, old.words) >= _HALF
+        share(value, given_up.keys()) == 1 and share(given_up, old.words) >= _HALF
         for value in old.named
         for given_up in new.given_up
     )
@@ -219,21 +198,21 @@ def _reverses(new: Gist, old: Gist) -> bool:
             "likes" in other.kind.fields and not other.negated
         )
     else:
-        is_opposite = new.negated != old.negated and _are_akin(new, old)
+        is_opposite = new.negated != old.negated and are_akin(new, old)
         is_opposite = is_opposite and "like" not in (new.attribute, old.attribute)
         if "other" in (new.attribute, old.attribute):  # only its words say what it denies
-            is_opposite = is_opposite and not _each_says_more(new, old)
-    if not (is_opposite and _any_within(new.named, _subject_matter(old), _MOST)):
+            is_opposite = is_opposite and not each_says_more(new, old)
+    if not (is_opposite and any_within(new.named, _subject_matter(old), _MOST)):
         return False
-    is_plain = new.changes and (old.attribute in _TASTES or new.attribute != "dislike")
-    return is_plain or _any_within(old.named, new.words, _MOST)
+    is_plain = new.changes and (old.attribute in TASTES or new.attribute != "dislike")
+    return is_plain or any_within(old.named, new.words, _MOST)
 
 
 def _subject_matter(gist: Gist) -> Set[str]:
     """A taste is for its values and what it names, and not for the words that express it."""
-    if gist.attribute not in _TASTES or not gist.values:
+    if gist.attribute not in TASTES or not gist.values:
         return gist.words
-    return gist.words & (content(" ".join(gist.values)).keys() | _names(gist))
+    return gist.words & (gist.value_words.keys() | _names(gist))
 
 
 def _names(gist: Gist) -> Set[str]:
@@ -245,31 +224,31 @@ def _names(gist: Gist) -> Set[str]:
 
 def _replaces(new: Gist, old: Gist) -> bool:
     """It gives another value for the same thing."""
-    if new.besides or new.attribute in _TASTES:
+    if new.besides or new.attribute in TASTES:
         return False
     if {new.attribute, old.attribute} == {"home", "street-address"}:
         # Another street may be in the same town, so only a whole address closes a town.
         is_whole = new.attribute == "home" or "," in new.text
-        is_there = _any_within(new.named, old.words, 1) or _any_within(old.named, new.words, 1)
+        is_there = any_within(new.named, old.words, 1) or any_within(old.named, new.words, 1)
         return new.changes and is_whole and bool(new.values) and not (old.facet or is_there)
     if new.kind.holds == old.kind.holds == "one":
         return new.attribute == old.attribute and _is_its_next_value(new, old)
     if new.negated != old.negated:
         return False
-    if _says_the_same(new, old) or "one" in (new.kind.holds, old.kind.holds):
+    if says_the_same(new, old) or "one" in (new.kind.holds, old.kind.holds):
         return False
-    if new.values and _are_akin(new, old) and _same_topic(new, old):
+    if new.values and are_akin(new, old) and _same_topic(new, old):
         # There is no doubt between "The gate code is 4471" and "The gate code is 9902".
         is_plain = (new.attribute, new.topic_terms) == (old.attribute, old.topic_terms)
         is_plain = is_plain and new.kind.holds != "many" and new.attribute != "other"
-        if (new.changes or (is_plain and not new.negated)) and not _adds(new):
+        if (new.changes or (is_plain and not new.negated)) and not new.adds:
             return True
     if new.attribute == old.attribute == "job" and any(map(_is_an_occupation, (new, old))):
         # Going part time leaves a nurse a nurse.
         return new.changes and all(map(_is_an_occupation, (new, old)))
-    if _may_replace(new) and _are_like_codes(new, old):
+    if _is_a_change(new) and _are_like_codes(new, old):
         return True
-    if not _may_replace(new) or _hold_together(new, old):
+    if not _is_a_change(new) or _hold_together(new, old):
         return False
     return _is_its_successor(new, old)
 
@@ -294,7 +273,7 @@ def _is_its_next_value(new: Gist, old: Gist) -> bool:
         return False
     if (new.facet, new.topic_terms) == (old.facet, old.topic_terms):
         return True
-    is_named = bool(old.topic_terms) and old.topic_terms <= new.words | content(new.setting).keys()
+    is_named = bool(old.topic_terms) and old.topic_terms <= new.words | new.setting_words.keys()
     if not new.changes:
         return new.hints and (is_named or (new.attribute in FORMS and not old.topic_terms))
     # "My new number" may be any number, where "my new mobile" is not the work number.
@@ -304,7 +283,7 @@ def _is_its_next_value(new: Gist, old: Gist) -> bool:
 
 def _hold_together(new: Gist, old: Gist) -> bool:
     """However alike they are."""
-    if _are_other_parts_of_a_time(new, old):
+    if are_other_parts_of_a_time(new, old):
         return True
     is_mentioned = new.topic_terms & old.words or old.topic_terms & new.words
     if new.topic_terms and old.topic_terms and not is_mentioned:
@@ -312,8 +291,8 @@ def _hold_together(new: Gist, old: Gist) -> bool:
     if new.former:  # it has said what it replaces, if perhaps in other words
         return new.attribute != old.attribute and old.words.isdisjoint(new.words)
     if old.kind.category == "family":
-        return new.words.isdisjoint(old.topic_terms - content(old.who).keys())
-    if _may_be_replaced(old):
+        return new.words.isdisjoint(old.topic_terms - old.who_terms)
+    if not (_adds_up(old) or (old.besides and not old.values)):
         return False
     return new.words.isdisjoint(content(" ".join((*old.values, old.topic))))
 
@@ -335,30 +314,3 @@ def _same_topic(new: Gist, old: Gist) -> bool:
 def _is_an_occupation(gist: Gist) -> bool:
     before = gist.text.partition(gist.values[0])[0] if gist.values else ""
     return bool(grammar.BEFORE_AN_OCCUPATION.search(before))
-
-
-def _are_akin(new: Gist, old: Gist) -> bool:
-    return new.attribute == old.attribute or not new.kind.fields.isdisjoint(old.kind.fields)
-
-
-def _says_the_same(new: Gist, old: Gist) -> bool:
-    is_covered = bool(new.named) and all(_share(value, old.words) == 1 for value in new.named)
-    is_covered = is_covered and new.figures <= old.figures
-    return is_covered and new.negated == old.negated
-
-
-def _each_says_more(new: Gist, old: Gist) -> bool:
-    said = content(grammar.CHANGE_WORDING.sub("", grammar.LATELY.sub("", new.text))).keys()
-    return bool(said - old.words and old.words - new.words)
-
-
-def _any_within(values: Iterable[Mapping[str, float]], words: Set[str], least: float) -> bool:
-    return any(_share(value, words) >= least for value in values)
-
-
-def _share(value: Mapping[str, float], words: Set[str]) -> float:
-    """How much of what a value tells is among some words."""
-    found = [telling for term, telling in value.items() if term in words]
-    if len(found) == len(value):
-        return float(bool(found))
-    return sum(found) / sum(value.values())

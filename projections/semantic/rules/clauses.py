@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.tagger import Act, Clause, Span, tagger
@@ -23,12 +24,25 @@ _MAX_CLAUSES = 200
 
 def own_clauses(text: str) -> list[Clause]:
     """Without code, make-believe, jokes, and the clauses that quote speech."""
+    return own_clauses_of([text])[0]
+
+
+def own_clauses_of(texts: Sequence[str]) -> list[list[Clause]]:
+    typed = list(map(_typed, texts))
+    read = tagger().clauses_of([_QUOTATION.sub(_unless_speech, text).strip() for text in typed])
+    return list(map(_meant, typed, read))
+
+
+def _typed(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         text = text[: max(text.rfind(mark, 0, MAX_CHARACTERS) for mark in ".!?\n") + 1]
     text = unicodedata.normalize("NFC", text).replace("’", "'").replace("‘", "'")
-    text = _CODE_OR_CITATION.sub("\n", _SPACES.sub(" ", text))
+    return _CODE_OR_CITATION.sub("\n", _SPACES.sub(" ", text))
+
+
+def _meant(text: str, clauses: Sequence[Clause]) -> list[Clause]:
     own: list[Clause] = []
-    for clause in tagger().clauses(_QUOTATION.sub(_unless_speech, text).strip()):
+    for clause in clauses:
         if clause.chances[Act.FRAMES] > _SURE:
             break
         if clause.chances[Act.DISOWNS] > _SURE:

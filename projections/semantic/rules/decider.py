@@ -11,13 +11,14 @@ from mnemolog.projections.semantic.rules.clauses import (
     MAX_CHARACTERS,
     ends_a_sentence,
     is_personal,
-    own_clauses,
+    own_clauses_of,
 )
 from mnemolog.projections.semantic.rules.dates import dates_of
 from mnemolog.projections.semantic.rules.gist import Gist
 from mnemolog.projections.semantic.rules.parsing import Statement, gist_in
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import holds_secret, statements
+from mnemolog.projections.semantic.rules.remarks import implied_ending
 from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, tagger
 from mnemolog.projections.semantic.statements import Claim, Triple
 
@@ -35,13 +36,13 @@ def claims_in(
     profile: Profile = _NO_PROFILE,
 ) -> list[Claim]:
     """What a message says about its speaker that will last. `before` is the turn it replies to."""
-    return claims_of(own_clauses(text), said_at, speaker, skip, as_a_question(before), profile)
+    clauses, asked = own_clauses_of([text, as_a_question(before)])
+    return claims_of(clauses, said_at, speaker, skip, asked, profile)
 
 
-def as_a_question(text: str, clauses: Sequence[Clause] | None = None) -> Sequence[Clause]:
-    """The part of a turn that the next may answer. `clauses` are the whole turn's, if known."""
-    end = text[-MAX_CHARACTERS // 8 :]
-    return clauses if clauses is not None and end == text else own_clauses(end)
+def as_a_question(text: str) -> str:
+    """The part of a turn that the next may answer."""
+    return text[-MAX_CHARACTERS // 8 :]
 
 
 def claims_of(
@@ -53,8 +54,8 @@ def claims_of(
     profile: Profile,
 ) -> list[Claim]:
     """The same, from a message's clauses. They come in the order in which it says them."""
-    claims = {}
-    for statement, key in _keyed(clauses, before, profile):
+    claims, keyed = {}, _keyed(clauses, before, profile)
+    for statement, key in keyed:
         gist = statement.gist
         if (dates := dates_of(gist, _lead(clauses, statement.clause), said_at)) is None:
             continue
@@ -67,12 +68,20 @@ def claims_of(
             facet = f"only {claim.value}" if profile.keys[key].many else ""
             claim = replace(claim, key=key, value=_wording(gist), facet=facet, replaces=False)
         if not (claim.category in skip or (_HEALTH in skip and _is_medical(gist))):
-            claim = replace(claim, gist={name: v for name, v in asdict(gist).items() if v})
+            claim = replace(claim, gist=_stored(gist))
         elif not claim.ends:
             continue
         claim = replace(claim, dates=dates, is_answer=statement.is_answer)
         claims[claim.key, claim.value, claim.ends] = claim
+    # A remark's words may be of any category.
+    if not skip and (remark := implied_ending(clauses, [one for one, _ in keyed], before)):
+        ending = Claim(text=remark.text, value="remark", ends=True, gist=_stored(remark))
+        claims[None, ending.value, True] = ending
     return list(claims.values())[:_MAX_CLAIMS]
+
+
+def _stored(gist: Gist) -> dict[str, object]:
+    return {name: value for name, value in asdict(gist).items() if value}
 
 
 def _keyed(

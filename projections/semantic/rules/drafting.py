@@ -2,16 +2,17 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from mnemolog.projections.episodic import EVENT, to_event
 from mnemolog.projections.projection import ProcessorContext, Reader
-from mnemolog.projections.semantic.rules.clauses import own_clauses
+from mnemolog.projections.semantic.rules.clauses import own_clauses_of
 from mnemolog.projections.semantic.rules.decider import as_a_question, claims_of
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import may_answer
-from mnemolog.projections.semantic.rules.tagger import Clause
+from mnemolog.projections.semantic.rules.remarks import may_tell_of_a_change
+from mnemolog.projections.semantic.rules.tagger import LASTING, Clause
 from mnemolog.projections.semantic.statements import Source, derived
 from mnemolog.projections.semantic.summaries import is_readable
 from mnemolog.streams.log import EPISODES
@@ -29,13 +30,20 @@ async def drafts_by_rules(
         return {}
     profile = await ctx.part(_open_profile)
 
-    def read_all() -> tuple[dict[Record, list[Clause]], list[Record]]:
-        read = {source.event: own_clauses(source.event.body["text"]) for source in sources}
-        return read, [event for event in read if event.origin.thread and may_answer(read[event])]
+    read: dict[str, list[Clause]] = {}
 
-    read, replies = await asyncio.to_thread(read_all)
+    def read_all(texts: Iterable[str]) -> None:
+        new = [text for text in texts if text not in read]
+        read.update(zip(new, own_clauses_of(new), strict=True))
+
+    def replies() -> list[Record]:
+        read_all(source.event.body["text"] for source in sources)
+        threaded = (source.event for source in sources if source.event.origin.thread)
+        return [event for event in threaded if _needs_the_turn_before(read[event.body["text"]])]
+
+    replying = await asyncio.to_thread(replies)
     reader, earlier, questions = await ctx.snapshot(), _earlier_in(batch), {}
-    for event in replies:
+    for event in replying:
         before = earlier.get(event) or await _message_before(reader, event)
         if before and _may_ask(before, event):
             questions[event] = before
@@ -44,22 +52,31 @@ async def drafts_by_rules(
         said_at, question = to_event(source.event).time, questions.get(source.event)
         assert said_at is not None
         speaker, skip = source.speaker or source.user, ctx.settings.facts.skip
-        asked = as_a_question(question.body["text"], read.get(question)) if question else ()
+        said = read[source.event.body["text"]]
+        asked = read[as_a_question(question.body["text"])] if question else ()
         return [
             derived(
                 source, claim, place, context=[question] if question and claim.is_answer else ()
             )
-            for place, claim in enumerate(
-                claims_of(read[source.event], said_at, speaker, skip, asked, profile)
-            )
+            for place, claim in enumerate(claims_of(said, said_at, speaker, skip, asked, profile))
         ]
 
-    return await asyncio.to_thread(lambda: {source.event: drafts(source) for source in sources})
+    def draft_all() -> dict[Record, list[Draft]]:
+        read_all(as_a_question(question.body["text"]) for question in questions.values())
+        return {source.event: drafts(source) for source in sources}
+
+    return await asyncio.to_thread(draft_all)
 
 
 @asynccontextmanager
 async def _open_profile(ctx: ProcessorContext) -> AsyncIterator[Profile]:
     yield await asyncio.to_thread(Profile, ctx.settings.facts.profile)
+
+
+def _needs_the_turn_before(clauses: Sequence[Clause]) -> bool:
+    """For a remark, to see that it was not asked for a secret."""
+    doubtful = (clause for clause in clauses if clause.act not in LASTING)
+    return may_answer(clauses) or any(map(may_tell_of_a_change, doubtful))
 
 
 def _earlier_in(batch: Sequence[Record]) -> Mapping[Record, Record | None]:

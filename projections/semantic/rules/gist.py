@@ -1,9 +1,8 @@
 """What a statement says, in the form in which two statements are compared."""
 
 import re
-import zlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,10 @@ from mnemolog.projections.search.static import token_vectors
 from mnemolog.projections.search.terms import terms
 from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.clauses import lower_words
+from mnemolog.projections.semantic.rules.encoder import Encoding, encode
 from mnemolog.projections.semantic.rules.knowledge import ATTRIBUTES, PLACES, Attribute, plain
-from mnemolog.projections.semantic.rules.tagger import Role, tagger
-from mnemolog.projections.semantic.rules.words import EMAIL, Word, shape, words_in
+from mnemolog.projections.semantic.rules.tagger import tagger
+from mnemolog.projections.semantic.rules.words import EMAIL
 from mnemolog.streams.lazy import cached_property
 
 PHONE = re.compile(r"(?<![\w+])\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?!\w)")
@@ -24,8 +24,8 @@ VAGUE_FORMS = frozenset(("number", "name"))
 TIME_FORMS = dict(zip(("hour", "weekday", "date", "frequency"), grammar.TIMES, strict=True))
 HEAVIEST = 24.0
 """The most that a word can weigh."""
-FLAGS = ("negated", "changes", "hints", "besides", "ends", "who", "topic", "former", "departed")
 
+_FLAGS = "negated changes hints besides ends is_remark who topic former departed".split()  # noqa: SIM905
 _FORMS = {
     "email": EMAIL,
     "phone": PHONE,
@@ -37,18 +37,7 @@ _FORMS = {
 _FIGURES = re.compile(r"\d+")
 _NATIONAL_DIGITS = 9
 """A number's last digits are the same with its country's code and without."""
-_MOST_WORDS = 32
-
-
-class Sketch(NamedTuple):
-    """A statement as numbers, for the network that compares two."""
-
-    vectors: NDArray[np.float16]
-    """Of each word, and then of each word of its setting."""
-    marks: NDArray[np.int64]
-    """Each word's role, shape and checksum."""
-    traits: NDArray[np.float32]
-    """Its flags, its values' forms, its attribute, and how the tagger reads it by itself."""
+_MOST_CHARACTERS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +66,12 @@ class Gist:
     ends: bool = False
     removes: bool = False
     """Whether its value is taken off whatever it was a part of."""
+    is_remark: bool = False
+    """Whether it is no statement at all, though it may imply that something is over."""
+    is_note: bool = False
+    """Whether a caller, an import or a model worded it."""
     doubt: float = 0
-    """How much more it takes for a score to close it, or to let it close another."""
+    """From 0 up: how unsure its reading is, and how wordy its message."""
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Gist":
@@ -118,6 +111,29 @@ class Gist:
         return frozenset(content(self.text).keys() - given_up)
 
     @cached_property
+    def value_words(self) -> dict[str, str]:
+        """By term."""
+        return content(" ".join(self.values))
+
+    @cached_property
+    def who_terms(self) -> frozenset[str]:
+        return frozenset(content(self.who))
+
+    @cached_property
+    def other_words(self) -> dict[str, str]:
+        """By term: those outside its values."""
+        return {t: word for t, word in content(self.text).items() if t not in self.value_words}
+
+    @cached_property
+    def setting_words(self) -> dict[str, str]:
+        return content(self.setting)
+
+    @cached_property
+    def adds(self) -> bool:
+        """Whether it has a word such as "also"."""
+        return bool(grammar.ADDITIVE.search(self.text)) and not grammar.INSTEAD.search(self.text)
+
+    @cached_property
     def topic_terms(self) -> frozenset[str]:
         return frozenset(content(self.topic).keys() - self.kind.nouns)
 
@@ -139,7 +155,7 @@ class Gist:
     @cached_property
     def value_vectors(self) -> dict[str, NDArray[np.float32]]:
         """By term."""
-        words = {t: word for t, word in content(" ".join(self.values)).items() if not t.isdigit()}
+        words = {t: word for t, word in self.value_words.items() if not t.isdigit()}
         return dict(zip(words, embedded(*words.values()), strict=True))
 
     @cached_property
@@ -163,43 +179,24 @@ class Gist:
     @cached_property
     def leanings(self) -> NDArray[np.float32]:
         """The root of the tagger's chance for each attribute."""
-        return self.sketch.traits[-len(tagger().attributes) :]
+        return self.traits[-len(tagger().attributes) :]
 
     @cached_property
-    def sketch(self) -> Sketch:
-        own = words_in(self.text)[:_MOST_WORDS] or words_in("?")
-        around = [word for word in words_in(self.setting) if word.text[0].isalnum()]
-        words = own + around[: _MOST_WORDS // 2]
-        roles = [*map(self._role_of, own), *[len(Role)] * (len(words) - len(own))]
-        marks = [
-            (role, shape(word.text), zlib.crc32(word.text.lower().encode(errors="replace")) + 1)
-            for role, word in zip(roles, words, strict=True)
-        ]
-        clauses = tagger().clauses(self.text[: own[-1].end]) or tagger().clauses("?")
+    def traits(self) -> NDArray[np.float32]:
+        """Its flags, its values' forms, its attribute, and how the tagger reads it by itself."""
+        clauses = tagger().clauses(self.text[:_MOST_CHARACTERS]) or tagger().clauses("?")
         traits = (
-            [bool(getattr(self, name)) for name in FLAGS],
+            [self.doubt / 3, *(bool(getattr(self, name)) for name in _FLAGS)],
             [name in self.forms for name in (*_FORMS, "number", "name")],
             [name == self.attribute for name in tagger().attributes],
             np.sqrt(np.max([clause.chances for clause in clauses], axis=0)),
             np.sqrt(np.mean([clause.leanings for clause in clauses], axis=0)),
         )
-        return Sketch(
-            tagger().vectors(words).astype(np.float16),
-            np.array(marks, np.int64),
-            np.concatenate(traits, dtype=np.float32),
-        )
+        return np.concatenate(traits, dtype=np.float32)
 
-    def _role_of(self, word: Word) -> Role:
-        phrases = {
-            Role.WHO: (self.who,),
-            Role.FORMER: self.former,
-            Role.TOPIC: (self.topic,),
-            Role.VALUE: self.values,
-        }
-        for role, own in phrases.items():
-            if any(0 <= (at := self.text.find(one)) <= word.start < at + len(one) for one in own):
-                return role
-        return Role.NONE
+    @cached_property
+    def encoding(self) -> Encoding:
+        return encode(self.text[:_MOST_CHARACTERS], self.setting, self.traits)
 
     def _weighed(self, phrase: str) -> dict[str, float]:
         found = content(phrase)

@@ -1,6 +1,6 @@
-"""Scores how likely a change or an ending is to be the end of an earlier statement.
+"""Scores how likely a statement is to be the end of an earlier one.
 
-A small network does it, from the words of both and some signs. `training/rivalry.py` makes it.
+A small network does it, from the encodings of both and some signs. `training/rivalry.py` makes it.
 """
 
 from collections.abc import Mapping, Set
@@ -10,16 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnemolog.projections.semantic.rules import grammar
-from mnemolog.projections.semantic.rules.gist import (
-    HEAVIEST,
-    VAGUE_FORMS,
-    Gist,
-    Sketch,
-    content,
-    weight,
-)
-from mnemolog.projections.semantic.rules.tagger import session
+from mnemolog.projections.search.encoders import session
+from mnemolog.projections.semantic.rules import comparing, grammar
+from mnemolog.projections.semantic.rules.encoder import Encoding
+from mnemolog.projections.semantic.rules.gist import HEAVIEST, VAGUE_FORMS, Gist, weight
 
 
 class Signs(NamedTuple):
@@ -52,17 +46,32 @@ class Signs(NamedTuple):
     """The new one has the words of a change, such as "instead"."""
     length: float
     """Of the new one, since long texts are alike by chance."""
+    other_people: float
+    other_time: float
+    """One gives a day and the other an hour, say."""
+    other_thing: float
+    """Each names its own code or number."""
+    restates: float
+    adds: float
+    """The new one has a word such as "also"."""
 
 
 MODEL_FILE = "rivalry.onnx"
-INPUTS = (*(f"{side}_{name}" for side in ("new", "old") for name in Sketch._fields), "signs")
+INPUTS = (*(f"{side}_{name}" for side in ("new", "old") for name in Encoding._fields), "signs")
 
 _LONG_WORDS = 8
+_NEAR = 0.2
+"""Four pairs in five have a lower cosine, and one in a hundred of those that would be closed."""
+
+
+def are_near(new: Gist, old: Gist) -> bool:
+    """A hundredth of the cost of `odds`."""
+    return bool(new.encoding.subject @ old.encoding.subject > _NEAR)
 
 
 def odds(new: Gist, old: Gist) -> float:
     """Their logarithm: at 0, it is as likely as not that `old` has ceased to hold."""
-    inputs = (*new.sketch, *old.sketch, np.array(signs(new, old), np.float32))
+    inputs = (*new.encoding, *old.encoding, np.array(signs(new, old), np.float32))
     return float(_network().run(None, dict(zip(INPUTS, inputs, strict=True)))[0])
 
 
@@ -72,17 +81,15 @@ def _network() -> Any:
 
 
 def signs(new: Gist, old: Gist) -> Signs:
-    new_values, old_values = (content(" ".join(gist.values)) for gist in (new, old))
-    said = old.words - content(old.who).keys()
-    rest = {term: word for term, word in content(new.text).items() if term not in new_values}
+    said = old.words - old.who_terms
     return Signs(
         wording=float(new.vector @ old.vector),
         nearest_values=_nearest(new, old),
         attributes=float(new.leanings @ old.leanings),
         one_of_a_kind=new.attribute == old.attribute and new.kind.holds == "mostly-one",
-        shared_unit=_most_telling(new_values, said),
-        names_the_old=_most_telling(rest, old_values.keys() & said),
-        shared_setting=_most_telling(content(new.setting), said),
+        shared_unit=_most_telling(new.value_words, said),
+        names_the_old=_most_telling(new.other_words, old.value_words.keys() & said),
+        shared_setting=_most_telling(new.setting_words, said),
         like_form=bool(new.forms & old.forms),
         same_form=bool(new.forms & old.forms - VAGUE_FORMS),
         other_form=bool(new.forms or old.forms) and not new.forms & old.forms,
@@ -90,6 +97,11 @@ def signs(new: Gist, old: Gist) -> Signs:
         other_topic=bool(new.topic_terms) and new.topic_terms.isdisjoint(old.words),
         worded=_is_worded(new),
         length=min(len(new.words) / _LONG_WORDS, 1),
+        other_people=comparing.are_of_different_people(new, old),
+        other_time=comparing.are_other_parts_of_a_time(new, old),
+        other_thing=comparing.have_other_topics(new, old),
+        restates=comparing.says_the_same(new, old),
+        adds=new.adds,
     )
 
 

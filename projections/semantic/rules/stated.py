@@ -23,9 +23,9 @@ def gist_of(text: str, name: str) -> Gist | None:
     if len(lasting) > 1:
         return None
     if not lasting or lasting[0].clause.lasts < _SURE:
-        return Gist(text=text, attribute="other", besides=True)
+        return Gist(text=text, attribute="other", besides=True, is_note=True)
     ended = tuple(value for one in found if one is not lasting[0] for value in one.gist.values)
-    return replace(lasting[0].gist, former=lasting[0].gist.former + ended)
+    return replace(lasting[0].gist, former=lasting[0].gist.former + ended, is_note=True)
 
 
 def _in_the_first_person(text: str, name: str) -> str:

@@ -3,17 +3,19 @@
 `training/` holds the sentences that it learned from, and the script that makes `tagger.onnx`.
 """
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import groupby, pairwise
-from typing import Any
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from mnemolog.projections.search.encoders import session
 from mnemolog.projections.semantic.rules.grammar import (
     CONJUNCTIONS,
     FIRST_PERSON,
@@ -30,6 +32,10 @@ from mnemolog.projections.semantic.rules.words import (
 )
 
 MODEL_FILE = "tagger.onnx"
+INPUTS = ("vectors", "traits", "lengths")
+
+_PADDED, _AT_ONCE = 0.7, 256
+"""A group's shortest message as a share of its longest, and about how many words it has."""
 
 
 class Act(IntEnum):
@@ -122,6 +128,16 @@ class Clause:
         return [self.message[start:end] for start, end in self.spans(role)]
 
 
+class _Scores(NamedTuple):
+    """A row for each word of some messages, end to end."""
+
+    edges: NDArray[np.float32]
+    roles: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    acts: NDArray[np.float32]
+    attributes: NDArray[np.float32]
+
+
 class Tagger:
     def __init__(self, model: bytes) -> None:
         self._session = session(model)
@@ -137,77 +153,128 @@ class Tagger:
         }
 
     def clauses(self, message: str) -> list[Clause]:
-        if not (words := words_in(message)):
-            return []
-        edges, roles, weights, acts, attributes = self._session.run(None, self._inputs(words))
-        edges, roles = _softmax(edges), (roles + _ROLE_BIAS).argmax(axis=1).tolist()
+        return self.clauses_of([message])[0]
+
+    def clauses_of(self, messages: Sequence[str]) -> list[list[Clause]]:
+        """Those of like lengths are read together, which takes half as long."""
+        worded = {message: words for message in messages if (words := words_in(message))}
+        waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
+        found: dict[str, list[Clause]] = {}
+        unknown = lru_cache(8192)(vector)  # for this call only, since these are users' words
+        while waiting:
+            group = [waiting.pop()]
+            shortest = _PADDED * len(group[0][1])
+            while waiting and len(waiting[-1][1]) >= shortest and len(group) * shortest < _AT_ONCE:
+                group.append(waiting.pop())
+            scores = self._scores([words for _, words in group], unknown)
+            found.update(zip(dict(group), self._cut(group, scores), strict=True))
+        return [found.get(message, []) for message in messages]
+
+    def _scores(
+        self, group: Sequence[list[Word]], unknown: Callable[[str], NDArray[np.float32]]
+    ) -> _Scores:
+        spellings = (spelling(word.text) for words in group for word in words)
+        vectors = [
+            self._vectors[one] if one in self._vectors else unknown(one) for one in spellings
+        ]
+        marks = [
+            self._traits.get((word.text, word.start == end))
+            or traits(word.text, word.start == end, self._vocabulary)
+            for words in group
+            for word, end in zip(words, (-1, *(word.end for word in words)), strict=False)
+        ]
+        lengths = np.array([len(words) for words in group], np.int64)
+        is_word = np.arange(lengths[0]) < lengths[:, None]
+        places = is_word.cumsum().reshape(is_word.shape) - 1  # padding repeats the last word
+        inputs = (np.array(vectors)[places], np.array(marks, np.int64)[places], lengths)
+        outputs = self._session.run(None, dict(zip(INPUTS, inputs, strict=True)))
+        return _Scores(*(output[is_word] for output in outputs))
+
+    def _cut(
+        self, group: Sequence[tuple[str, list[Word]]], scores: _Scores
+    ) -> Iterator[list[Clause]]:
+        edges, roles = _softmax(scores.edges), (scores.roles + _ROLE_BIAS).argmax(axis=1).tolist()
         begins = (1 - edges[:, Edge.INSIDE]).tolist()
+        elides = (edges[:, Edge.ELIDES] > edges[:, Edge.BEGINS]).tolist()
+        bounds = list(pairwise(accumulate((len(words) for _, words in group), initial=0)))
+        texts = [
+            _Text(message, words, roles[first:last], begins[first:last], elides[first:last])
+            for (message, words), (first, last) in zip(group, bounds, strict=True)
+        ]
+        for text, (first, last), found in zip(
+            texts, bounds, self._pooled(texts, scores), strict=True
+        ):
+            if text.cut_further(found):
+                (found,) = self._pooled([text], _Scores(*(part[first:last] for part in scores)))
+            yield found
+
+    def _pooled(self, texts: Sequence["_Text"], scores: _Scores) -> list[list[Clause]]:
+        """A clause's scores are its words', weighed by how much each tells."""
+        firsts = accumulate((len(text.words) for text in texts), initial=0)
+        starts = [
+            first + at for text, first in zip(texts, firsts, strict=False) for at in text.starts
+        ]
+        totals = np.add.reduceat(scores.weights, starts)
+        acts, abouts = (
+            _softmax(np.divide(np.add.reduceat(scores.weights * own, starts), totals))
+            for own in (scores.acts, scores.attributes)
+        )
+        read = zip(acts.tolist(), abouts.argmax(axis=1).tolist(), abouts, strict=True)
+        return [
+            [
+                Clause(
+                    text.message,
+                    text.words[start:end],
+                    text.roles[start:end],
+                    text.elides[start],
+                    _likeliest(chances),
+                    chances,
+                    self.attributes[best],
+                    float(about[best]),
+                    about,
+                )
+                for (start, end), (chances, best, about) in zip(
+                    pairwise([*text.starts, len(text.words)]), read, strict=False
+                )
+            ]
+            for text in texts
+        ]
+
+
+@dataclass(slots=True)
+class _Text:
+    """A message with what the network says of each word, and where its clauses start."""
+
+    message: str
+    words: list[Word]
+    roles: list[int]
+    begins: list[float]
+    elides: list[bool]
+    starts: list[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        message, words, roles, begins = self.message, self.words, self.roles, self.begins
         for title in titles_in(message, words):  # which is one thing, in one clause
             begins[title.start + 1 : title.stop] = [0] * (len(title) - 1)
             own = roles[title.start : title.stop]
             roles[title.start : title.stop] = [next(filter(None, own), Role.NONE)] * len(title)
         is_punctuated = message[0].isupper() and message[-1] in ".!?"
         cuts = (at for at in range(1, len(words)) if begins[at] > 0.1)
-        starts = [0, *(at for at in cuts if begins[at] > _needed(words, at, is_punctuated))]
+        self.starts = [0, *(at for at in cuts if begins[at] > _needed(words, at, is_punctuated))]
 
-        def cut_at(starts: list[int]) -> list[Clause]:
-            # A clause's scores are its words', weighed by how much each tells.
-            lengths = np.diff([*starts, len(words)])
-            shares = weights / np.add.reduceat(weights, starts).repeat(lengths, axis=0)
-            chances = _softmax(np.add.reduceat(shares * acts, starts)).tolist()
-            about = _softmax(np.add.reduceat(shares * attributes, starts))
-            return [
-                Clause(
-                    message,
-                    words[start:end],
-                    roles[start:end],
-                    bool(edges[start, Edge.ELIDES] > edges[start, Edge.BEGINS]),
-                    _likeliest(chances[at]),
-                    chances[at],
-                    self.attributes[about[at].argmax()],
-                    float(about[at].max()),
-                    about[at],
-                )
-                for at, (start, end) in enumerate(pairwise([*starts, len(words)]))
-            ]
-
-        found = cut_at(starts)
-        # An ending is no fact, so a new value that is left in its clause would be lost.
+    def cut_further(self, clauses: Sequence[Clause]) -> bool:
+        """An ending is no fact, so a new value that is left in its clause would be lost."""
+        words = self.words
         further = [
             at
-            for start, clause in zip(starts, found, strict=True)
+            for start, clause in zip(self.starts, clauses, strict=True)
             if clause.act is Act.ENDS
             for at in range(start + 3, start + len(clause.words) - 2)
-            if begins[at] > 0.05 and (words[at - 1].text == "," or words[at].text in CONJUNCTIONS)
+            if self.begins[at] > 0.05
+            and (words[at - 1].text == "," or words[at].text in CONJUNCTIONS)
         ]
-        return cut_at(sorted((*starts, *further))) if further else found
-
-    def vectors(self, words: list[Word]) -> NDArray[np.float32]:
-        spellings = (spelling(word.text) for word in words)
-        return np.array([self._vectors[s] if s in self._vectors else vector(s) for s in spellings])
-
-    def _inputs(self, words: list[Word]) -> dict[str, object]:
-        ends = (-1, *(word.end for word in words))
-        return {
-            "vectors": self.vectors(words),
-            "traits": np.array(
-                [
-                    self._traits.get((word.text, word.start == end))
-                    or traits(word.text, word.start == end, self._vocabulary)
-                    for word, end in zip(words, ends, strict=False)
-                ],
-                np.int64,
-            ),
-        }
-
-
-def session(model: bytes) -> Any:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self.starts = sorted((*self.starts, *further))
+        return bool(further)
 
 
 @cache

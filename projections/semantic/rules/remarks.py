@@ -1,0 +1,52 @@
+"""Finds a remark that states nothing, and yet may end a fact: "The old tractor burnt out on Sunday"."""
+
+import math
+from collections.abc import Sequence
+
+from mnemolog.projections.semantic.rules import grammar
+from mnemolog.projections.semantic.rules.acts import is_unreal
+from mnemolog.projections.semantic.rules.clauses import own_words
+from mnemolog.projections.semantic.rules.gist import Gist, content
+from mnemolog.projections.semantic.rules.parsing import Statement
+from mnemolog.projections.semantic.rules.reading import in_its_setting
+from mnemolog.projections.semantic.rules.secrets import SECRET, speaks_of_a_secret
+from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause
+
+_NEWS = (*LASTING, Act.CORRECTS, Act.ANNOUNCES)
+_FAINT = 0.08
+_LONGEST = 160
+
+
+def implied_ending(
+    clauses: Sequence[Clause], found: Sequence[Statement], before: Sequence[Clause]
+) -> Gist | None:
+    """The likeliest, of a message whose statements tell of no change. It never becomes a fact."""
+    if any(one.gist.changes or one.gist.ends for one in found):
+        return None
+    stated = {one.clause.words[0] for one in found}
+    rest = [one for one in clauses if one.words[0] not in stated]
+    clause = max(filter(may_tell_of_a_change, rest), key=_chance, default=None)
+    if clause is None or speaks_of_a_secret([*before, *clauses]):
+        return None
+    doubt = round(abs(math.log(_chance(clause))), 1)
+    gist = Gist(text=own_words(clause), attribute="other", ends=True, is_remark=True, doubt=doubt)
+    at = clauses.index(clause)
+    beside = [one for one in clauses[max(at - 1, 0) : at + 2] if one in rest and one is not clause]
+    return in_its_setting(Statement(gist, clause), beside, ()).gist
+
+
+def may_tell_of_a_change(clause: Clause) -> bool:
+    if _chance(clause) < _FAINT or clause.act not in (*_NEWS, Act.REMARK, Act.REQUEST):
+        return False
+    text = clause.text
+    is_doubted = text.endswith("?") or is_unreal(text) or grammar.NOT_DONE.search(text)
+    return (
+        not is_doubted
+        and clause.attribute != SECRET
+        and len(text) <= _LONGEST
+        and bool(content(text))
+    )
+
+
+def _chance(clause: Clause) -> float:
+    return sum(clause.chances[act] for act in _NEWS)
