@@ -161,11 +161,13 @@ def speed_rows(data: Path, quick: bool = False) -> Iterator[Row]:
     events = _memora(data, quick)
     texts = [event["text"] for event in events if event["role"] == "user"]
     encoder = asyncio.run(encoders.load(*_MINILM, "10m"))
-    start = time.process_time()
-    for text in texts:
-        encoder.run(text)
-    theirs = len(texts) / (time.process_time() - start)
-    ours = len(texts) / extraction_seconds(events)
+    rounds = []
+    for _ in range(1 if quick else 5):
+        start = time.process_time()
+        for text in texts:
+            encoder.run(text)
+        rounds.append((time.process_time() - start, extraction_seconds(events)))
+    theirs, ours = (len(texts) / statistics.median(own) for own in zip(*rounds, strict=True))
     yield rate_row("extraction by rules", ours, "MiniLM", theirs, at_least=2)
 
 

@@ -1,7 +1,8 @@
 """The episodic tier: events as records, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
 import orjson
 
@@ -59,12 +60,17 @@ def to_draft(event: Event, pseudonyms: Pseudonyms, recorded_at: int | None = Non
 
 def to_event(record: Record) -> Event:
     fields = orjson.loads(record.payload)  # afresh, since the caller may change what it gets
-    stated = fields.get("time")
-    fields["time"] = datetime.fromisoformat(stated) if stated else to_datetime(record.time)
+    fields["time"] = time_of(record, fields)
     fields.setdefault("about", [])
     return Event.model_construct(
         **fields, recorded_at=to_datetime(record.recorded_at), key=record.key
     )
+
+
+def time_of(event: Record, body: Mapping[str, Any]) -> datetime:
+    """In the event's own zone."""
+    stated = body.get("time")
+    return datetime.fromisoformat(stated) if stated else to_datetime(event.time)
 
 
 def erased(event: Record | Draft) -> Draft:

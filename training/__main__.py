@@ -28,7 +28,7 @@ _LONGEST = 72
 _UNSCORED = -100
 _OUTPUTS = ("edges", "roles", "weights", "acts", "attributes")
 
-_vector = cache(words.vector)
+_vector = cache(lambda spelled: words.vectors([spelled])[0])
 
 
 class Network(nn.Module):

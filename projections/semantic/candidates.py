@@ -8,7 +8,7 @@ from datetime import date, datetime
 
 from pydantic import BaseModel, Field
 
-from mnemolog.projections.episodic import to_event
+from mnemolog.projections.episodic import time_of
 from mnemolog.projections.models.client import LanguageModel, MalformedAnswer, Refused
 from mnemolog.projections.projection import ProcessorContext
 from mnemolog.projections.search.terms import terms
@@ -91,8 +91,7 @@ async def read(ctx: ProcessorContext, model: LanguageModel, source: Source) -> l
     summary = summary_record(await reader.stream(THREADS, event.stream), event.owner)
     if summary and reach(summary, messages) >= event.offset:
         summary = None
-    said_at = to_event(event).time
-    assert said_at is not None
+    said_at = time_of(event, event.body)
     data: dict[str, object] = {
         "summary": summary and summary.body["text"],
         "recent": [{"number": at, **as_data(message)} for at, message in enumerate(recent, 1)],

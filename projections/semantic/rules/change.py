@@ -93,7 +93,8 @@ def _needed(new: Gist, old: Gist) -> float:
     is_health = old.kind.category == "health" and not (
         new.former or (new.ends and are_akin(new, old))
     )
-    return _ENOUGH + _CAUTION * (is_foreign or is_health)
+    doubt = old.doubt + (0 if new.is_remark else new.doubt)
+    return _ENOUGH + _CAUTION * (is_foreign or is_health) + doubt / 2
 
 
 def may_be_rivals(new: Gist, old: Gist) -> bool:

@@ -1,14 +1,13 @@
 """Turns a message into claims, with no language model."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from datetime import datetime
 from itertools import pairwise
 
 from mnemolog.projections.search.terms import fold, terms
 from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.clauses import (
-    MAX_CHARACTERS,
     ends_a_sentence,
     is_personal,
     own_clauses_of,
@@ -22,7 +21,7 @@ from mnemolog.projections.semantic.rules.remarks import implied_ending
 from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, tagger
 from mnemolog.projections.semantic.statements import Claim, Triple
 
-_MAX_CLAIMS = 30
+_MAX_CLAIMS, _QUESTION_CHARACTERS = 30, 500
 _HEALTH = "health"
 _NO_PROFILE = Profile({})
 
@@ -42,7 +41,7 @@ def claims_in(
 
 def as_a_question(text: str) -> str:
     """The part of a turn that the next may answer."""
-    return text[-MAX_CHARACTERS // 8 :]
+    return text[-_QUESTION_CHARACTERS:]
 
 
 def claims_of(
@@ -81,7 +80,7 @@ def claims_of(
 
 
 def _stored(gist: Gist) -> dict[str, object]:
-    return {name: value for name, value in asdict(gist).items() if value}
+    return {one.name: value for one in fields(gist) if (value := getattr(gist, one.name))}
 
 
 def _keyed(

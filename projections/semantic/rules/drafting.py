@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from mnemolog.projections.episodic import EVENT, to_event
+from mnemolog.projections.episodic import EVENT, time_of
 from mnemolog.projections.projection import ProcessorContext, Reader
 from mnemolog.projections.semantic.rules.clauses import own_clauses_of
 from mnemolog.projections.semantic.rules.decider import as_a_question, claims_of
@@ -49,8 +49,7 @@ async def drafts_by_rules(
             questions[event] = before
 
     def drafts(source: Source) -> list[Draft]:
-        said_at, question = to_event(source.event).time, questions.get(source.event)
-        assert said_at is not None
+        said_at, question = time_of(source.event, source.event.body), questions.get(source.event)
         speaker, skip = source.speaker or source.user, ctx.settings.facts.skip
         said = read[source.event.body["text"]]
         asked = read[as_a_question(question.body["text"])] if question else ()

@@ -13,8 +13,10 @@ from mnemolog.projections.semantic.rules.secrets import SECRET, speaks_of_a_secr
 from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause
 
 _NEWS = (*LASTING, Act.CORRECTS, Act.ANNOUNCES)
-_FAINT = 0.08
-_LONGEST = 160
+_FAINT, _FAINTEST = 0.08, 0.03
+"""The least chance that it tells of anything lasting, and that this is a change."""
+_LONGEST = 100
+"""Of its message, in characters. In longer talk such a remark is seldom news."""
 
 
 def implied_ending(
@@ -36,16 +38,14 @@ def implied_ending(
 
 
 def may_tell_of_a_change(clause: Clause) -> bool:
-    if _chance(clause) < _FAINT or clause.act not in (*_NEWS, Act.REMARK, Act.REQUEST):
+    if len(clause.message) > _LONGEST or _chance(clause) < _FAINT:
+        return False
+    is_of_a_change = _chance(clause) - clause.chances[Act.STATES] >= _FAINTEST
+    if not is_of_a_change or clause.act not in (*_NEWS, Act.REMARK, Act.REQUEST):
         return False
     text = clause.text
     is_doubted = text.endswith("?") or is_unreal(text) or grammar.NOT_DONE.search(text)
-    return (
-        not is_doubted
-        and clause.attribute != SECRET
-        and len(text) <= _LONGEST
-        and bool(content(text))
-    )
+    return not is_doubted and clause.attribute != SECRET and bool(content(text))
 
 
 def _chance(clause: Clause) -> float:

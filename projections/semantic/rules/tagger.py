@@ -3,10 +3,10 @@
 `training/` holds the sentences that it learned from, and the script that makes `tagger.onnx`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
@@ -27,14 +27,14 @@ from mnemolog.projections.semantic.rules.words import (
     spelling,
     titles_in,
     traits,
-    vector,
+    vectors,
     words_in,
 )
 
 MODEL_FILE = "tagger.onnx"
 INPUTS = ("vectors", "traits", "lengths")
 
-_PADDED, _AT_ONCE = 0.7, 256
+_PADDED, _AT_ONCE = 0.8, 512
 """A group's shortest message as a share of its longest, and about how many words it has."""
 
 
@@ -144,7 +144,8 @@ class Tagger:
         known = self._session.get_modelmeta().custom_metadata_map
         self.attributes: list[str] = orjson.loads(known["attributes"])
         self._vocabulary = {word: at for at, word in enumerate(orjson.loads(known["vocabulary"]))}
-        self._vectors = {word: vector(word) for word in self._vocabulary if word}
+        common = list(filter(None, self._vocabulary))
+        self._vectors = dict(zip(common, vectors(common), strict=True))
         self._traits = {
             (word, is_joined): traits(word, is_joined, self._vocabulary)
             for known in self._vectors
@@ -160,23 +161,20 @@ class Tagger:
         worded = {message: words for message in messages if (words := words_in(message))}
         waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
         found: dict[str, list[Clause]] = {}
-        unknown = lru_cache(8192)(vector)  # for this call only, since these are users' words
         while waiting:
             group = [waiting.pop()]
             shortest = _PADDED * len(group[0][1])
             while waiting and len(waiting[-1][1]) >= shortest and len(group) * shortest < _AT_ONCE:
                 group.append(waiting.pop())
-            scores = self._scores([words for _, words in group], unknown)
+            scores = self._scores([words for _, words in group])
             found.update(zip(dict(group), self._cut(group, scores), strict=True))
         return [found.get(message, []) for message in messages]
 
-    def _scores(
-        self, group: Sequence[list[Word]], unknown: Callable[[str], NDArray[np.float32]]
-    ) -> _Scores:
-        spellings = (spelling(word.text) for words in group for word in words)
-        vectors = [
-            self._vectors[one] if one in self._vectors else unknown(one) for one in spellings
-        ]
+    def _scores(self, group: Sequence[list[Word]]) -> _Scores:
+        spellings = [spelling(word.text) for words in group for word in words]
+        rare = [one for one in set(spellings) if one not in self._vectors]
+        own = dict(zip(rare, vectors(rare), strict=True))
+        rows = [own[one] if one in own else self._vectors[one] for one in spellings]
         marks = [
             self._traits.get((word.text, word.start == end))
             or traits(word.text, word.start == end, self._vocabulary)
@@ -186,7 +184,7 @@ class Tagger:
         lengths = np.array([len(words) for words in group], np.int64)
         is_word = np.arange(lengths[0]) < lengths[:, None]
         places = is_word.cumsum().reshape(is_word.shape) - 1  # padding repeats the last word
-        inputs = (np.array(vectors)[places], np.array(marks, np.int64)[places], lengths)
+        inputs = (np.array(rows)[places], np.array(marks, np.int64)[places], lengths)
         outputs = self._session.run(None, dict(zip(INPUTS, inputs, strict=True)))
         return _Scores(*(output[is_word] for output in outputs))
 

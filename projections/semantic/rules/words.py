@@ -3,9 +3,9 @@
 import re
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +22,7 @@ _DIGIT = re.compile(r"\d")
 _LONGEST = 24
 
 
-class Word(NamedTuple):
+class Word(msgspec.Struct, frozen=True, gc=False):
     text: str
     start: int
     end: int
@@ -48,10 +48,9 @@ def spelling(word: str) -> str:
     return "a@a" if "@" in word else _DIGIT.sub("0", word[:_LONGEST].lower())
 
 
-def vector(spelled: str) -> NDArray[np.float32]:
+def vectors(spellings: Sequence[str]) -> NDArray[np.float32]:
     """The same in any letter case: the table knows "Leeds", and people type "leeds"."""
-    total = token_vectors().total(f"{spelled} {spelled.capitalize()}")
-    return total / max(float(np.sqrt(total @ total)), 1e-9)
+    return token_vectors().embed([f"{one} {one.capitalize()}" for one in spellings])
 
 
 def traits(word: str, is_joined: bool, vocabulary: Mapping[str, int]) -> tuple[int, int, int, int]:
