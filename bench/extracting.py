@@ -18,7 +18,7 @@ from mnemolog.streams.pseudonyms import Hasher, Pseudonyms
 from mnemolog.streams.records import Draft, Record, decode, encode, new_key
 from mnemolog.streams.times import now
 
-_BATCH = 100
+_BATCH = 1000
 
 
 class _Context:

@@ -68,6 +68,10 @@ I need a progress report every month | You don't need to send the progress repor
 Come at 6.30 each morning | I don't get up that early, make it 8.45 from now on
 I'm on the Starter plan | We upgraded to Plus last week
 Mã cổng là 4471 | Mã cổng đổi thành 9902 rồi
+I'm on ramipril | The doctor switched me from ramipril to candesartan
+My ankle is broken | The ankle has healed
+I'm a trainee paramedic | I'm a qualified paramedic
+I'm on crutches | The crutches went back to the hospital
 """
 BOTH = """
 We come on Fridays | You should take Friday off
@@ -147,6 +151,34 @@ def test_a_paraphrase_is_evidence_for_one_fact(first, second):
         assert (fact.text, fact.sources, fact.valid_to) == (first, ["day-0", "day-30"], None)
 
 
+REMARK = "The crutches went back to the hospital"
+
+
+def claims(message, skip=(), before=""):
+    return claims_in(message, datetime.fromtimestamp(moment(0), UTC), "minh", skip, before)
+
+
+def test_a_remark_may_end_a_fact_and_is_none_itself():
+    (claim,) = claims(REMARK)
+    assert claim.gist["is_remark"]
+    assert facts_of(logged([(0, REMARK)])) == []
+
+
+@pytest.mark.parametrize(
+    ("message", "skip", "before"),
+    [
+        (REMARK, ["health"], ""),
+        (REMARK, [], "What is your pass phrase?"),
+        (f"{REMARK}. My password is tulip", [], ""),
+        (f"{REMARK}. {'What a lovely day it is. ' * 4}", [], ""),
+    ],
+)
+def test_no_remark_is_kept_with_a_skipped_category_near_a_secret_or_in_long_talk(
+    message, skip, before
+):
+    assert "crutches" not in str(claims(message, skip, before))
+
+
 def test_long_talk_on_one_theme_takes_nothing_back():
     talk = [
         "It has been such a ride since we last spoke. I'm building a pottery studio, and honestly "
@@ -162,9 +194,7 @@ def test_long_talk_on_one_theme_takes_nothing_back():
 
 
 def test_a_change_that_takes_its_topic_from_a_question_rests_on_the_question():
-    said_at = datetime.fromtimestamp(moment(0), UTC)
-    before = "Which newspaper do you take?"
-    (claim,) = claims_in("We've switched to the Observer", said_at, "minh", before=before)
+    (claim,) = claims("We've switched to the Observer", before="Which newspaper do you take?")
     assert claim.is_answer
     assert "newspaper" in claim.gist["setting"]
 
@@ -177,8 +207,7 @@ def test_a_change_that_takes_its_topic_from_a_question_rests_on_the_question():
     ],
 )
 def test_a_change_keeps_no_words_of_a_secret_or_a_skipped_category(message, skip):
-    claims = claims_in(message, datetime.fromtimestamp(moment(0), UTC), "minh", skip)
-    assert "tulip" not in str([claim.gist for claim in claims if not claim.ends])
+    assert "tulip" not in str([claim.gist for claim in claims(message, skip) if not claim.ends])
 
 
 def test_erasing_the_middle_of_three_values_leaves_the_first_closed():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from mnemolog.projections.search.terms import fold
 from mnemolog.projections.semantic.rules.decider import claims_in
+from mnemolog.projections.semantic.rules.tagger import tagger
 from mnemolog.streams.times import to_instant
 
 SAID_AT = datetime.fromisoformat("2023-05-24T09:00:00+07:00")  # a Wednesday
@@ -264,6 +265,15 @@ def test_vietnamese_is_read_without_accents_and_decomposed(message, expected):
 @pytest.mark.parametrize("message", NOTHING.strip().splitlines())
 def test_questions_wishes_quotations_and_passing_remarks_are_not_facts(message):
     assert kept(message) == []
+
+
+def test_a_message_is_read_alike_by_itself_and_among_others():
+    def read(clauses):
+        return [(one.text, one.act, one.attribute, one.roles) for one in clauses]
+
+    messages = ["", "?", *(message for message, _ in table(ENGLISH))] * 2
+    alone = [read(tagger().clauses(message)) for message in messages]
+    assert list(map(read, tagger().clauses_of(messages))) == alone
 
 
 def test_code_and_cited_lines_are_not_the_speakers():

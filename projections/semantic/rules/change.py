@@ -32,6 +32,7 @@ _CHANGE, _REPLACEABLE = "=change", "=replaceable"
 _CODE = re.compile(r"^\d{4,8}\b")
 _ENOUGH, _CAUTION, _OVERRULING = 0.25, 1.75, -3
 """Log odds: what closes a fact, what some facts need beyond that, and what stops a rule."""
+_USUAL_DOUBT = 1.5
 _ADDING_UP = (*TASTES, "past")
 
 
@@ -94,7 +95,7 @@ def _needed(new: Gist, old: Gist) -> float:
         new.former or (new.ends and are_akin(new, old))
     )
     doubt = old.doubt + (0 if new.is_remark else new.doubt)
-    return _ENOUGH + _CAUTION * (is_foreign or is_health) + doubt / 2
+    return _ENOUGH + _CAUTION * (is_foreign or is_health) + 0.8 * max(doubt - _USUAL_DOUBT, 0)
 
 
 def may_be_rivals(new: Gist, old: Gist) -> bool:

@@ -1,4 +1,4 @@
-"""Finds a remark that states nothing, and yet may end a fact: "The old tractor burnt out on Sunday"."""
+"""Finds a remark that states nothing, and yet may end a fact: "Made the last payment on the loan"."""
 
 import math
 from collections.abc import Sequence
