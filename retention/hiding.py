@@ -63,9 +63,9 @@ class Hiding:
             # A finished pass has rewritten all that was in the log, but not what came in late.
             is_open = words.id in self._ledger.unfinished or record.timestamp > words.at
             if is_open and words.apply_to(record.origins):
-                if (key := (Mentions, words.id)) not in record.memo:
-                    record.memo[key] = without_mentions(record, [words])
-                record = record.memo[key] or record
+                if (known := record.memo.get(key := (Mentions, words.id), False)) is False:
+                    known = record.memo[key] = without_mentions(record, [words])
+                record = known or record
         return record
 
 

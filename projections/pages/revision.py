@@ -88,9 +88,9 @@ class Revision:
     @staticmethod
     def of(record: Record) -> "Revision":
         """Kept while the record is, so that a write makes no other page be parsed again."""
-        if Revision not in record.memo:
-            record.memo[Revision] = Revision(record)
-        revision: Revision = record.memo[Revision]
+        revision: Revision | None = record.memo.get(Revision)
+        if revision is None:
+            revision = record.memo[Revision] = Revision(record)
         return revision
 
     @property

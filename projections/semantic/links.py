@@ -8,6 +8,7 @@ import asyncio
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from mnemolog.projections.projection import ProcessorContext
@@ -55,7 +56,7 @@ class _Statements:
 
     def before(self, record: Record) -> list[Record]:
         found: set[Record] = set()
-        for cue in sought(record.memo[Gist]):
+        for cue in sought(_own(record)):
             sharing = self._by_cue[record.body.get("speaker"), cue]
             end = bisect_left(sharing, record.offset, key=lambda other: other.offset)
             found.update(sharing[max(end - _FOR_EACH_CUE, 0) : end])
@@ -106,21 +107,30 @@ def links_for(arrived: Sequence[Record], known: RecordSet, hasher: Hasher) -> li
 
 
 def _gist(record: Record) -> Gist | None:
-    if Gist not in record.memo:
-        body, gist = record.body, None
-        if "gist" in body:
-            gist = Gist.of(body["gist"])
-        elif "text" in body and ("source" in body or "triples" not in body):
-            gist = gist_of(body["text"], body.get("speaker") or body.get("user") or "")
-        record.memo[Gist] = gist
-    found: Gist | None = record.memo[Gist]
-    return found
+    """The cache may clear the memo at any moment, from another thread."""
+    with suppress(KeyError):
+        known: Gist | None = record.memo[Gist]
+        return known
+    body, gist = record.body, None
+    if "gist" in body:
+        gist = Gist.of(body["gist"])
+    elif "text" in body and ("source" in body or "triples" not in body):
+        gist = gist_of(body["text"], body.get("speaker") or body.get("user") or "")
+    record.memo[Gist] = gist
+    return gist
+
+
+def _own(statement: Record) -> Gist:
+    """Of one that `_Statements` has taken."""
+    gist = _gist(statement)
+    assert gist is not None
+    return gist
 
 
 def _closings(record: Record, earlier: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
     for other in earlier:
         old, new = sorted((other, record), key=_said)
-        if _may_close(new, old) and closes(new.memo[Gist], old.memo[Gist]):
+        if _may_close(new, old) and closes(_own(new), _own(old)):
             yield new, old
 
 
@@ -135,7 +145,7 @@ def _may_close(new: Record, old: Record) -> bool:
         return False
     if "source" not in new.body:
         return "key" not in new.body and ("source" in old.body or "key" not in old.body)
-    gist = new.memo[Gist]
+    gist = _own(new)
     is_faceted = gist.kind.holds == "one" and gist.kind.nouns  # by topic, which may go unsaid
     says_more = bool(gist.given_up or (gist.changes and is_faceted))
     return new.body["line"] != old.body["line"] or says_more or gist.attribute == "job"
@@ -143,13 +153,13 @@ def _may_close(new: Record, old: Record) -> bool:
 
 def _repeated(record: Record, earlier: Sequence[Record]) -> Record | None:
     """A fact with a key of its own keeps it, and a caller's keeps the id that it was given."""
-    body, gist = record.body, record.memo[Gist]
+    body, gist = record.body, _own(record)
     if "gist" not in body or record.kind != ASSERTION or "valid_to" in body:
         return None
     if ":" not in body.get("key", ":") or any(r.body.get("id") == body["id"] for r in earlier):
         return None
     assertions = (other for other in earlier if other.kind == ASSERTION)
-    return next((other for other in assertions if repeats(gist, other.memo[Gist])), None)
+    return next((other for other in assertions if repeats(gist, _own(other))), None)
 
 
 def _as_evidence(record: Record, original: Record, hasher: Hasher) -> Draft:

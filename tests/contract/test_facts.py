@@ -368,6 +368,19 @@ def test_an_answer_takes_no_words_from_another_user_or_from_what_opted_out(memor
     assert tell(memory, said(question, role="assistant", extract=False), "Leeds") == []
 
 
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [said("I forgot my password")],
+        [said("What is your new password?", role="assistant"), said("one sec")],
+        [said("What is your PIN?", role="assistant", extract=False)],
+    ],
+)
+def test_what_follows_talk_of_a_secret_keeps_nothing_loose(memory, turns):
+    replies = ["Changed it to hunterX yesterday", "It went back to 48217", "I live in Leeds"]
+    assert texts(tell(memory, *turns, *replies)) == ["I live in Leeds"]
+
+
 def test_a_change_in_another_thread_closes_a_fact_until_it_is_erased(memory):
     later = said("I drive a Jeep now", thread="b", id="later", time="2026-02-01")
     tell(memory, later)

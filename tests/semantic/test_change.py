@@ -7,7 +7,8 @@ import pytest
 from mnemolog import Event
 from mnemolog.projections import episodic
 from mnemolog.projections.record_sets import RecordSet
-from mnemolog.projections.semantic.rules.decider import claims_in
+from mnemolog.projections.semantic import links
+from mnemolog.projections.semantic.rules.decider import after_a_secret, claims_in
 from mnemolog.projections.semantic.statements import LINK, Claim, Source, derived
 from tests.semantic.logs import PSEUDONYMS, Log, appended, current, facts_of, logged, moment
 from tests.support.events import said
@@ -151,7 +152,7 @@ def test_a_paraphrase_is_evidence_for_one_fact(first, second):
         assert (fact.text, fact.sources, fact.valid_to) == (first, ["day-0", "day-30"], None)
 
 
-REMARK = "The crutches went back to the hospital"
+REMARK = "Made the last payment on the loan"
 
 
 def claims(message, skip=(), before=""):
@@ -176,7 +177,38 @@ def test_a_remark_may_end_a_fact_and_is_none_itself():
 def test_no_remark_is_kept_with_a_skipped_category_near_a_secret_or_in_long_talk(
     message, skip, before
 ):
-    assert "crutches" not in str(claims(message, skip, before))
+    assert "loan" not in str(claims(message, skip, before))
+
+
+@pytest.mark.parametrize("ending", ["I quit Acme", REMARK])
+def test_an_ending_keeps_no_words_of_the_clauses_beside_it(ending):
+    (claim,) = claims(f"{ending}. Feeling gloomy.")
+    assert claim.ends
+    assert "gloomy" not in str(claim)
+
+
+def test_no_loose_words_are_kept_after_talk_of_a_secret():
+    said = [
+        *claims("Changed it to hunterX yesterday"),
+        *claims("Swordfish was silly. I pay by card now"),
+    ]
+    assert "hunterX" in str(said)
+    assert "Swordfish" in str(said)
+    (kept,) = after_a_secret(said)
+    assert kept.text == "I pay by card now"
+    assert "Swordfish" not in str(kept)
+
+
+def test_statements_are_compared_though_the_cache_drops_what_was_worked_out(monkeypatch):
+    def dropping(self, record):
+        found = before(self, record)
+        for one in (record, *found):
+            one.memo.clear()
+        return found
+
+    before = links._Statements.before
+    monkeypatch.setattr(links._Statements, "before", dropping)
+    assert current(logged([(0, "I drive a Ford Focus"), (30, "I sold the Focus")])) == []
 
 
 def test_long_talk_on_one_theme_takes_nothing_back():

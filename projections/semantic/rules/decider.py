@@ -10,6 +10,7 @@ from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.clauses import (
     ends_a_sentence,
     is_personal,
+    lower_words,
     own_clauses_of,
 )
 from mnemolog.projections.semantic.rules.dates import dates_of
@@ -23,6 +24,7 @@ from mnemolog.projections.semantic.statements import Claim, Triple
 
 _MAX_CLAIMS, _QUESTION_CHARACTERS = 30, 500
 _HEALTH = "health"
+_OF_CODES = ("other", "access", "identifier")
 _NO_PROFILE = Profile({})
 
 
@@ -77,6 +79,24 @@ def claims_of(
         ending = Claim(text=remark.text, value="remark", ends=True, gist=_stored(remark))
         claims[None, ending.value, True] = ending
     return list(claims.values())[:_MAX_CLAIMS]
+
+
+def after_a_secret(claims: Sequence[Claim]) -> list[Claim]:
+    """What is safe to keep of them if the talk has just been of a password or the like."""
+    kept = []
+    for claim in claims:
+        if claim.gist is None or claim.is_answer:
+            kept.append(claim)
+        elif not _is_loose(gist := Gist.of(dict(claim.gist))):
+            kept.append(replace(claim, gist=_stored(replace(gist, setting=""))))
+    return kept
+
+
+def _is_loose(gist: Gist) -> bool:
+    """Whether it leaves unsaid what it is about, as "Changed it to tulip" does."""
+    words = lower_words(gist.text)
+    is_bare = gist.attribute in _OF_CODES and grammar.FIRST_PERSON.isdisjoint(words)
+    return gist.is_remark or (not (gist.topic or gist.who) and (is_bare or "it" in words))
 
 
 def _stored(gist: Gist) -> dict[str, object]:

@@ -4,22 +4,25 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
+from itertools import islice
 
 from mnemolog.projections.episodic import EVENT, time_of
 from mnemolog.projections.projection import ProcessorContext, Reader
 from mnemolog.projections.semantic.rules.clauses import own_clauses_of
-from mnemolog.projections.semantic.rules.decider import as_a_question, claims_of
+from mnemolog.projections.semantic.rules.decider import after_a_secret, as_a_question, claims_of
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import may_answer
-from mnemolog.projections.semantic.rules.remarks import may_tell_of_a_change
-from mnemolog.projections.semantic.rules.tagger import LASTING, Clause
-from mnemolog.projections.semantic.statements import Source, derived
+from mnemolog.projections.semantic.rules.secrets import names_a_secret
+from mnemolog.projections.semantic.rules.tagger import Clause
+from mnemolog.projections.semantic.statements import Claim, Source, derived
 from mnemolog.projections.semantic.summaries import is_readable
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Draft, Record
 
 _EVENTS_BETWEEN = 50
 """How many tool calls and the like may part an answer from its question."""
+_TURNS_FOR_SECRETS = 4
 
 
 async def drafts_by_rules(
@@ -39,43 +42,44 @@ async def drafts_by_rules(
     def replies() -> list[Record]:
         read_all(source.event.body["text"] for source in sources)
         threaded = (source.event for source in sources if source.event.origin.thread)
-        return [event for event in threaded if _needs_the_turn_before(read[event.body["text"]])]
+        return [event for event in threaded if may_answer(read[event.body["text"]])]
 
     replying = await asyncio.to_thread(replies)
-    reader, earlier, questions = await ctx.snapshot(), _earlier_in(batch), {}
+    turns_before, questions = partial(_turns_before, await ctx.snapshot(), _earlier_in(batch)), {}
     for event in replying:
-        before = earlier.get(event) or await _message_before(reader, event)
-        if before and _may_ask(before, event):
-            questions[event] = before
+        for before in await turns_before(event, 1):
+            if _may_ask(before, event):
+                questions[event] = before
 
-    def drafts(source: Source) -> list[Draft]:
-        said_at, question = time_of(source.event, source.event.body), questions.get(source.event)
-        speaker, skip = source.speaker or source.user, ctx.settings.facts.skip
-        said = read[source.event.body["text"]]
+    def claims(source: Source) -> list[Claim]:
+        event, question = source.event, questions.get(source.event)
+        said_at, speaker = time_of(event, event.body), source.speaker or source.user
         asked = read[as_a_question(question.body["text"])] if question else ()
-        return [
+        said, skip = read[event.body["text"]], ctx.settings.facts.skip
+        return claims_of(said, said_at, speaker, skip, asked, profile)
+
+    def all_claims() -> list[list[Claim]]:
+        read_all(as_a_question(question.body["text"]) for question in questions.values())
+        return list(map(claims, sources))
+
+    drafts = {}
+    for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
+        event, question = source.event, questions.get(source.event)
+        if event.origin.thread and (safe := after_a_secret(found)) != found:
+            recent = await turns_before(event, _TURNS_FOR_SECRETS)
+            found = safe if any(names_a_secret(one.body["text"]) for one in recent) else found
+        drafts[event] = [
             derived(
                 source, claim, place, context=[question] if question and claim.is_answer else ()
             )
-            for place, claim in enumerate(claims_of(said, said_at, speaker, skip, asked, profile))
+            for place, claim in enumerate(found)
         ]
-
-    def draft_all() -> dict[Record, list[Draft]]:
-        read_all(as_a_question(question.body["text"]) for question in questions.values())
-        return {source.event: drafts(source) for source in sources}
-
-    return await asyncio.to_thread(draft_all)
+    return drafts
 
 
 @asynccontextmanager
 async def _open_profile(ctx: ProcessorContext) -> AsyncIterator[Profile]:
     yield await asyncio.to_thread(Profile, ctx.settings.facts.profile)
-
-
-def _needs_the_turn_before(clauses: Sequence[Clause]) -> bool:
-    """For a remark, to see that it was not asked for a secret."""
-    doubtful = (clause for clause in clauses if clause.act not in LASTING)
-    return may_answer(clauses) or any(map(may_tell_of_a_change, doubtful))
 
 
 def _earlier_in(batch: Sequence[Record]) -> Mapping[Record, Record | None]:
@@ -86,10 +90,19 @@ def _earlier_in(batch: Sequence[Record]) -> Mapping[Record, Record | None]:
     return earlier
 
 
-async def _message_before(reader: Reader, event: Record) -> Record | None:
+async def _turns_before(
+    reader: Reader, earlier: Mapping[Record, Record | None], event: Record, count: int
+) -> list[Record]:
+    """The latest first."""
+    found = [event]
+    while len(found) <= count and (before := earlier.get(found[-1])):
+        found.append(before)
+    if len(found) > count:
+        return found[1:]
     thread = (await reader.stream(EPISODES, event.stream)).records
     end = bisect_left(thread, event.offset, key=lambda record: record.offset)
-    return next(filter(_has_text, reversed(thread[max(end - _EVENTS_BETWEEN, 0) : end])), None)
+    latest = reversed(thread[max(end - _EVENTS_BETWEEN, 0) : end])
+    return list(islice(filter(_has_text, latest), count))
 
 
 def _has_text(record: Record) -> bool:

@@ -109,7 +109,7 @@ def statements(clauses: Sequence[Clause], before: Sequence[Clause] = ()) -> list
                 gist = replace(gist, hints=_hints_at_a_change(clause, previous))
             gist = replace(gist, doubt=_doubt_of(statement))
             told = statement._replace(gist=_with_the_departed(gist, beside))
-            found.append(in_its_setting(told, beside, questions.pending if is_reply else []))
+            found.append(_in_its_setting(told, beside, questions.pending if is_reply else []))
     return [one for one in found if len(one.gist.text) <= _LONGEST and not holds_secret(one)]
 
 
@@ -254,14 +254,14 @@ def _doubt_of(statement: Statement) -> float:
     return round(3 * wordiness + unsureness * (not statement.is_answer), 1)
 
 
-def in_its_setting(
+def _in_its_setting(
     statement: Statement, beside: Sequence[Clause], asked: Sequence[Clause]
 ) -> Statement:
     """It takes no words of another fact, which may be erased alone, nor any from near a secret."""
     gist = statement.gist
-    if not (gist.changes or gist.hints or gist.ends):
+    if not (gist.changes or gist.hints):
         return statement
-    if statement.is_answer or gist.ends or gist.topic or gist.kind.holds == "one":
+    if statement.is_answer or gist.topic or gist.kind.holds == "one":
         asked = ()  # a question's words make it a source, so they are taken only where needed
     clauses = [*asked, *(one for one in beside if one.act in _BACKGROUND)]
     if speaks_of_a_secret(clauses):

@@ -8,7 +8,6 @@ from mnemolog.projections.semantic.rules.acts import is_unreal
 from mnemolog.projections.semantic.rules.clauses import own_words
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import Statement
-from mnemolog.projections.semantic.rules.reading import in_its_setting
 from mnemolog.projections.semantic.rules.secrets import SECRET, speaks_of_a_secret
 from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause
 
@@ -27,17 +26,14 @@ def implied_ending(
         return None
     stated = {one.clause.words[0] for one in found}
     rest = [one for one in clauses if one.words[0] not in stated]
-    clause = max(filter(may_tell_of_a_change, rest), key=_chance, default=None)
+    clause = max(filter(_may_tell_of_a_change, rest), key=_chance, default=None)
     if clause is None or speaks_of_a_secret([*before, *clauses]):
         return None
     doubt = round(abs(math.log(_chance(clause))), 1)
-    gist = Gist(text=own_words(clause), attribute="other", ends=True, is_remark=True, doubt=doubt)
-    at = clauses.index(clause)
-    beside = [one for one in clauses[max(at - 1, 0) : at + 2] if one in rest and one is not clause]
-    return in_its_setting(Statement(gist, clause), beside, ()).gist
+    return Gist(text=own_words(clause), attribute="other", ends=True, is_remark=True, doubt=doubt)
 
 
-def may_tell_of_a_change(clause: Clause) -> bool:
+def _may_tell_of_a_change(clause: Clause) -> bool:
     if len(clause.message) > _LONGEST or _chance(clause) < _FAINT:
         return False
     is_of_a_change = _chance(clause) - clause.chances[Act.STATES] >= _FAINTEST

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from mnemolog.projections.semantic.rules.clauses import is_personal, own_clauses
+from mnemolog.projections.semantic.rules.clauses import MAX_CHARACTERS, is_personal, own_clauses
 from mnemolog.projections.semantic.rules.gist import content
 from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role, Span
 from mnemolog.projections.semantic.rules.words import EMAIL
@@ -50,6 +50,12 @@ def may_ask_for_a_secret(turn: Sequence[Clause]) -> bool:
         return False
     last = turn[-1]
     return last.act is not Act.ASKS or last.sureness < 0.9 or bool(_NAMED.search(last.text))
+
+
+def names_a_secret(turn: str) -> bool:
+    """Near its start or its end, since it may be of any length."""
+    parts = {turn[:MAX_CHARACTERS], turn[-MAX_CHARACTERS:]}
+    return any(_PIN.search(part) or _NAMED.search(part) for part in parts)
 
 
 def speaks_of_a_secret(clauses: Sequence[Clause]) -> bool:
