@@ -190,13 +190,13 @@ def test_an_ending_keeps_no_words_of_the_clauses_beside_it(ending):
 def test_no_loose_words_are_kept_after_talk_of_a_secret():
     said = [
         *claims("Changed it to hunterX yesterday"),
-        *claims("Swordfish was silly. I pay by card now"),
+        *claims("What a morning. I pay by card now"),
     ]
     assert "hunterX" in str(said)
-    assert "Swordfish" in str(said)
+    assert "morning" in str(said)
     (kept,) = after_a_secret(said)
     assert kept.text == "I pay by card now"
-    assert "Swordfish" not in str(kept)
+    assert "morning" not in str(kept)
 
 
 def test_statements_are_compared_though_the_cache_drops_what_was_worked_out(monkeypatch):
