@@ -190,13 +190,13 @@ def test_an_ending_keeps_no_words_of_the_clauses_beside_it(ending):
 def test_no_loose_words_are_kept_after_talk_of_a_secret():
     said = [
         *claims("Changed it to hunterX yesterday"),
-        *claims("What a morning. I pay by card now"),
+        *claims("Swordfish was silly. I pay by card now"),
     ]
     assert "hunterX" in str(said)
-    assert "morning" in str(said)
+    assert "Swordfish" in str(said)
     (kept,) = after_a_secret(said)
     assert kept.text == "I pay by card now"
-    assert "morning" not in str(kept)
+    assert "Swordfish" not in str(kept)
 
 
 def test_statements_are_compared_though_the_cache_drops_what_was_worked_out(monkeypatch):
@@ -235,6 +235,7 @@ def test_a_change_that_takes_its_topic_from_a_question_rests_on_the_question():
     ("message", "skip"),
     [
         ("My password is tulip. I pay by card now", []),
+        ("New password time. tulip was silly. I pay by card now", []),
         ("I've stopped taking tulip extract. I pay by card now", ["health"]),
     ],
 )

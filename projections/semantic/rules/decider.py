@@ -88,7 +88,7 @@ def after_a_secret(claims: Sequence[Claim]) -> list[Claim]:
         if claim.gist is None or claim.is_answer:
             kept.append(claim)
         elif not _is_loose(gist := Gist.of(dict(claim.gist))):
-            kept.append(replace(claim, gist=_stored(replace(gist, setting=""))))
+            kept.append(replace(claim, gist=_stored(replace(gist, setting="", departed=()))))
     return kept
 
 

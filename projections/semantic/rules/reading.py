@@ -280,7 +280,7 @@ def _may_be_a_reason(clause: Clause) -> bool:
 
 def _with_the_departed(gist: Gist, beside: Sequence[Clause]) -> Gist:
     """What is given as a change's reason is replaced: "Dana has left, so Tom does it now"."""
-    if not gist.changes or "service" not in gist.kind.fields:
+    if not gist.changes or "service" not in gist.kind.fields or speaks_of_a_secret(beside):
         return gist
     reasons = [found[1] for found in grammar.REASON.finditer(gist.text)]
     reasons += [own_words(one) for one in beside if _may_be_a_reason(one)]
