@@ -2,8 +2,8 @@
 
 import os
 import statistics
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,18 +23,17 @@ class Stage(NamedTuple):
 
 
 def ask(home: Path, listings: Mapping[str, Any], queries: list[str]) -> Stage:
+    """The kinds take turns, so that no kind has a slow moment of the machine to itself."""
+    pages, searches = defaultdict(list), defaultdict(list)
     with Memory(home) as memory:
         first_page_ms = 1000 * timed(memory.browse)
-        pages = {
-            name: _p50_ms([partial(memory.browse, **how)] * REPEATS)
-            for name, how in listings.items()
-        }
-        searches = {
-            name: _p50_ms([partial(memory.recall, q, everyone=True, **how) for q in queries])
-            for name, how in _SEARCHES.items()
-        }
-    return Stage(pages, searches, first_page_ms, peak_bytes(os.getpid()) / 1e6)
+        for query in queries:
+            for name, how in [*listings.items()] * 5:
+                pages[name].append(timed(memory.browse, **how))
+            for name, how in _SEARCHES.items():
+                searches[name].append(timed(memory.recall, query, everyone=True, **how))
+    return Stage(_p50_ms(pages), _p50_ms(searches), first_page_ms, peak_bytes(os.getpid()) / 1e6)
 
 
-def _p50_ms(calls: list[Callable[[], object]]) -> float:
-    return 1000 * statistics.median(map(timed, calls))
+def _p50_ms(seconds: Mapping[str, list[float]]) -> dict[str, float]:
+    return {name: 1000 * statistics.median(own) for name, own in seconds.items()}
