@@ -64,7 +64,7 @@ class Questions:
             attribute = form
         if attribute == "home" and STREET.match(own.text):
             attribute = "street-address"
-        is_the_same = content(" ".join(asked.values)).keys() <= content(own.text).keys()
+        is_the_same = asked.value_words.keys() <= content(own.text).keys()
         is_for_news = "new" in lower_words(asked.text) or bool(grammar.INSTEAD.search(asked.text))
         is_means = attribute in FORMS and asked.who.lower() in ("he", "she", "they")
         gist = replace(
@@ -83,7 +83,7 @@ class Questions:
     def taken_up_by(self, clause: Clause) -> list[Statement]:
         """As in "There is a flat fee, or we bill by the hour." "Flat fee, please"."""
         own = gist_in(clause)
-        words = content(" ".join(own.values)).keys()
+        words = own.value_words.keys()
         offers = (one for one in self._offers if not words.isdisjoint(content(one.text)))
         offer = next(offers, None)
         if offer is None or is_unreal(f"{offer.text} {own.text}") or speaks_of_a_secret([offer]):

@@ -81,7 +81,8 @@ def closes(new: Gist, old: Gist) -> bool:
         return is_plain
     if is_plain:
         return odds(new, old) > _OVERRULING
-    return are_near(new, old) and odds(new, old) >= _needed(new, old)
+    needed = _needed(new, old)
+    return needed < math.inf and are_near(new, old) and odds(new, old) >= needed
 
 
 def _needed(new: Gist, old: Gist) -> float:

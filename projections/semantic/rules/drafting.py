@@ -62,19 +62,22 @@ async def drafts_by_rules(
         read_all(as_a_question(question.body["text"]) for question in questions.values())
         return list(map(claims, sources))
 
-    drafts = {}
-    for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
-        event, question = source.event, questions.get(source.event)
-        if event.origin.thread and (safe := after_a_secret(found)) != found:
-            recent = await turns_before(event, _TURNS_FOR_SECRETS)
-            found = safe if any(names_a_secret(one.body["text"]) for one in recent) else found
-        drafts[event] = [
+    def drafts(source: Source, found: Sequence[Claim]) -> list[Draft]:
+        question = questions.get(source.event)
+        return [
             derived(
                 source, claim, place, context=[question] if question and claim.is_answer else ()
             )
             for place, claim in enumerate(found)
         ]
-    return drafts
+
+    kept = []
+    for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
+        if source.event.origin.thread and (safe := after_a_secret(found)) != found:
+            recent = await turns_before(source.event, _TURNS_FOR_SECRETS)
+            found = safe if any(names_a_secret(one.body["text"]) for one in recent) else found
+        kept.append((source, found))
+    return await asyncio.to_thread(lambda: {one.event: drafts(one, own) for one, own in kept})
 
 
 @asynccontextmanager

@@ -65,7 +65,7 @@ _NEAR = 0.2
 
 
 def are_near(new: Gist, old: Gist) -> bool:
-    """A hundredth of the cost of `odds`."""
+    """One dot product, which spares most pairs the network."""
     return bool(new.encoding.subject @ old.encoding.subject > _NEAR)
 
 

@@ -157,7 +157,7 @@ class Tagger:
         return self.clauses_of([message])[0]
 
     def clauses_of(self, messages: Sequence[str]) -> list[list[Clause]]:
-        """Those of like lengths are read together, which takes half as long."""
+        """Those of like lengths are read together, which is quicker."""
         worded = {message: words for message in messages if (words := words_in(message))}
         waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
         found: dict[str, list[Clause]] = {}
