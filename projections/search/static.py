@@ -18,15 +18,15 @@ from mnemolog.streams import forks
 
 _WEIGHTS = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
+_TOKENS, _WIDTH = 32_000, 256
 
 
 class TokenVectors:
     def __init__(self) -> None:
-        from safetensors.numpy import load_file
-
         wheel = distribution("wordllama")
-        weights = load_file(str(wheel.locate_file(_WEIGHTS)))
-        self.table: NDArray[np.float16] = weights["embedding.weight"]
+        # The table ends its file. Mapped, it is shared by all processes and read only where used.
+        whole = np.asarray(np.memmap(str(wheel.locate_file(_WEIGHTS)), np.float16, "r"))
+        self.table: NDArray[np.float16] = whole[-_TOKENS * _WIDTH :].reshape(_TOKENS, _WIDTH)
         self.tokenizer = Tokenizer(Path(str(wheel.locate_file(_TOKENIZER))))
 
     def tokens(self, text: str) -> list[int]:

@@ -13,12 +13,8 @@ _all: "weakref.WeakSet[Tokenizer]" = weakref.WeakSet()
 
 class Tokenizer:
     def __init__(self, path: Path, max_tokens: int | None = None) -> None:
-        import tokenizers
-
-        self._recipe = tokenizers.Tokenizer.from_file(path)
-        self._recipe.padding = None
-        self._recipe.truncation = tokenizers.Truncation(max_tokens) if max_tokens else None
-        self.compiled = self._recipe.compile()
+        self._path, self._max_tokens = path, max_tokens
+        self.compiled = self._compile()
         """None from a purge until the next use, which then takes a moment."""
         _all.add(self)
 
@@ -30,8 +26,17 @@ class Tokenizer:
 
     def _ready(self) -> Any:
         if (compiled := self.compiled) is None:
-            compiled = self.compiled = self._recipe.compile()
+            compiled = self.compiled = self._compile()
         return compiled
+
+    def _compile(self) -> Any:
+        """From the file each time: what is read from it is nearly as large as the result."""
+        import tokenizers
+
+        recipe = tokenizers.Tokenizer.from_file(self._path)
+        recipe.padding = None
+        recipe.truncation = tokenizers.Truncation(self._max_tokens) if self._max_tokens else None
+        return recipe.compile()
 
 
 def forget_texts() -> None:

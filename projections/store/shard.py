@@ -37,6 +37,7 @@ _SMALL_FRAGMENTS = 12
 _BULKY = frozenset({"head", "body", "passages"})
 _UNINDEXED_ROWS = 2 * _FRAGMENT_ROWS
 _OLD_VERSIONS_KEPT = timedelta(seconds=30)
+_REWRITE_CACHE_BYTES = 16 * 2**20
 _LANCE_ERRORS = (OSError, ValueError, RuntimeError, pa.ArrowException)
 
 
@@ -117,7 +118,10 @@ class TableVersion(NamedTuple):
 class Shard:
     """All methods but `ask` block. Any thread may read; one at a time may write."""
 
-    def __init__(self, root: str, name: str, storage_options: Mapping[str, str]) -> None:
+    def __init__(
+        self, root: str, name: str, storage_options: Mapping[str, str], caches: Any = None
+    ) -> None:
+        """`caches` is the Lance session of its reads, which other shards may share."""
         self.name = name
         self.known = TableVersion(ShardState())
         """The latest snapshot that this process has seen."""
@@ -127,6 +131,7 @@ class Shard:
         """What readers have worked out from it. No purge clears it, so it may hold no content."""
         self._uri = f"{root}/{name}.lance"
         self._options = dict(storage_options) or None
+        self._caches = caches
         self._cleaned_version = 0
 
     def read(self, query: Callable[[TableVersion], T], fresh_to: int = times.NEVER) -> T:
@@ -236,13 +241,10 @@ class Shard:
             if column not in present:
                 dataset.create_scalar_index(column, "BTREE")
 
-    def _open(self) -> Any:
-        return lance.dataset(
-            self._uri,
-            storage_options=self._options,
-            index_cache_size_bytes=16 * 2**20,
-            metadata_cache_size_bytes=16 * 2**20,
-        )
+    def _open(self, caches: Any = None) -> Any:
+        """A rewrite has small caches of its own, which go when it ends."""
+        session = caches or lance.Session(_REWRITE_CACHE_BYTES, _REWRITE_CACHE_BYTES)
+        return lance.dataset(self._uri, storage_options=self._options, session=session)
 
     def _create(self, first: pa.Table) -> Any:
         # The same files as LanceDB's own client makes, whose import takes seconds and 90 MB.
@@ -262,7 +264,7 @@ class Shard:
         known = self.known
         if known.dataset is None:
             try:
-                dataset = self._open()
+                dataset = self._open(self._caches)
             except ValueError as error:
                 if "was not found" not in str(error):
                     raise
@@ -297,6 +299,11 @@ class Shard:
             raise Conflict(f"another worker has written to the view {self.name}") from error
         except _LANCE_ERRORS as error:
             raise Unavailable(f"the view at {self._uri} cannot be used: {error}") from error
+
+
+def new_caches() -> Any:
+    """Enough for the indexes of a fleet search over a million events."""
+    return lance.Session(index_cache_size_bytes=80 * 2**20, metadata_cache_size_bytes=16 * 2**20)
 
 
 def compact(dataset: Any, leaving: Sequence[int] = ()) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from lance.file import LanceFileSession
 
-from mnemolog.projections.store.shard import Shard, TableVersion
+from mnemolog.projections.store.shard import Shard, TableVersion, new_caches
 from mnemolog.streams import times
 from mnemolog.streams.errors import Unavailable
 from mnemolog.streams.log import Partition
@@ -34,6 +34,8 @@ class Views:
         self.options = storage_options
         self._control = control
         self._shards: dict[Partition, Shard] = {}
+        self._caches = new_caches()
+        """One budget for all shards, however many partitions there are."""
 
     @property
     def generation(self) -> str:
@@ -69,7 +71,7 @@ class Views:
                     return answer
 
     def shard_of(self, generation: str, partition: Partition) -> Shard:
-        return Shard(self.root, f"{partition}-{generation}", self.options)
+        return Shard(self.root, f"{partition}-{generation}", self.options, self._caches)
 
     async def serve(self, generation: str, embedder: str) -> None:
         await self._control.put({SERVING: {"generation": generation, "embedder": embedder}})

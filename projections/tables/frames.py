@@ -4,7 +4,7 @@ A name becomes a keyed hash, so a frame holds no content. Fragments never change
 so only those that are new, or have lost some, are read again.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,9 +38,8 @@ def is_in(column: Column, values: Iterable[int] | Column) -> Column:
 
 def to_frame(hasher: Hasher, table: pa.Table) -> dict[str, Column]:
     """A missing value is 0."""
-    return {
-        name: _numbers(hasher, name, table[name].combine_chunks()) for name in table.schema.names
-    }
+    table = table.combine_chunks(pa.system_memory_pool())
+    return {name: _numbers(hasher, name, table[name].chunk(0)) for name in table.schema.names}
 
 
 def joined(frames: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
@@ -79,10 +78,15 @@ def _read(
 
 def _numbers(hasher: Hasher, name: str, column: pa.Array) -> Column:
     if name in _PSEUDONYMS:
-        digits = pc.utf8_slice_codeunits(column.fill_null(""), 0, _DIGITS)
-        column = pc.binary_join_element_wise("0x0", digits, "")
+        digits = _compute(pc.utf8_slice_codeunits, column, 0, _DIGITS)
+        column = _compute(pc.binary_join_element_wise, "0x0", digits, "")
     elif pa.types.is_string(column.type):
-        names = column.dictionary_encode()
+        names = _compute(pc.dictionary_encode, column)
         codes = [name_code(hasher, own) for own in names.dictionary.to_pylist()]
-        column = pa.array(codes, pa.int64()).take(names.indices)
-    return np.asarray(column.cast(pa.int64()).fill_null(0))
+        column = _compute(pc.take, np.array(codes, np.int64), names.indices)
+    return np.asarray(_compute(pc.coalesce, _compute(pc.cast, column, pa.int64()), 0))
+
+
+def _compute(function: Callable[..., pa.Array], *arguments: object) -> pa.Array:
+    """Arrow's default pool would keep about 10 MB for each thread that has made a frame."""
+    return function(*arguments, memory_pool=pa.system_memory_pool())

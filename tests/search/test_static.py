@@ -1,6 +1,14 @@
-import numpy as np
+from importlib.metadata import distribution
 
-from mnemolog.projections.search.static import token_vectors
+import numpy as np
+from safetensors.numpy import load_file
+
+from mnemolog.projections.search.static import _WEIGHTS, token_vectors
+
+
+def test_the_mapped_table_is_the_tensor_of_its_file():
+    stored = load_file(distribution("wordllama").locate_file(_WEIGHTS))["embedding.weight"]
+    assert np.array_equal(token_vectors().table, stored)
 
 
 def test_texts_of_one_meaning_are_nearer_than_others():
