@@ -1,4 +1,6 @@
-"""Runs one peer, in the peers' own environment: a task on standard input, its figures out.
+"""Runs one peer, in the peers' own environment. It answers each line of JSON with another.
+
+The first line is a task, whose events it takes in. Each later one is a list of questions.
 
 Both get the task's embedder on every core, the speaker's name in the text (which they need: without
 it they recall far less), and exact search within a user, which an HNSW index would only make worse.
@@ -11,7 +13,7 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
@@ -102,7 +104,8 @@ def _embedder(settings: EmbedderSettings) -> Embed:
     return embed
 
 
-def measure(name: str, task: Json) -> Json:
+def serve(name: str, lines: Iterator[Any]) -> Iterator[object]:
+    task = next(lines)
     database = f"peer_{secrets.token_hex(4)}"
     with psycopg.connect(task["postgres"], autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {database}")
@@ -116,17 +119,22 @@ def measure(name: str, task: Json) -> Json:
     start = time.perf_counter()
     with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
         list(pool.map(lambda thread: peer.add(*thread), threads))
-    figures: Json = {"ingest_s": time.perf_counter() - start, "hits": [], "search_s": []}
+    ingest_s = time.perf_counter() - start
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("VACUUM ANALYZE")
-    for question in task["questions"]:
-        start = time.perf_counter()
-        figures["hits"].append(peer.search(question["user"], question["question"]))
-        figures["search_s"].append(time.perf_counter() - start)
-    return figures
+    yield ingest_s
+    for questions in lines:
+        answers = []
+        for question in questions:
+            start = time.perf_counter()
+            hits = peer.search(question["user"], question["question"])
+            answers.append((hits, time.perf_counter() - start))
+        yield answers
 
 
 if __name__ == "__main__":
     os.environ.update(MEM0_TELEMETRY="False", LANGSMITH_TRACING="false")
     logging.getLogger("mem0").setLevel(logging.ERROR)
-    print(json.dumps(measure(sys.argv[1], json.load(sys.stdin))))
+    out, sys.stdout = sys.stdout, sys.stderr  # whatever a library prints is no answer
+    for answer in serve(sys.argv[1], map(json.loads, sys.stdin)):
+        print(json.dumps(answer), file=out, flush=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench.data import labelled_sets
+from bench.data import Labelled, labelled_sets
 from bench.figures import Row
 from bench.rig import PEERS, Rig
 from mnemolog import Memory
@@ -25,7 +25,7 @@ def rows(rig: Rig) -> Iterator[Row]:
             ]
         ours = labelled.recall([[hit.id for hit in hits] for hits in answers])
         peers = [
-            f"{name} on {embedder} {labelled.recall(rig.peer(name, embedder, labelled)['hits']):.3f}"
+            f"{name} on {embedder} {_peer_recall(rig, name, embedder, labelled):.3f}"
             for embedder in rig.embedders
             for name in PEERS
             if not rig.alone and len(labelled.events) <= _MOST_EVENTS_FOR_PEERS
@@ -38,3 +38,8 @@ def rows(rig: Rig) -> Iterator[Row]:
             str(target or ""),
             target and ours >= target,
         )
+
+
+def _peer_recall(rig: Rig, name: str, embedder: str, labelled: Labelled) -> float:
+    with rig.peer(name, embedder, labelled.events) as peer:
+        return labelled.recall([answer.hits for answer in peer.ask(labelled.questions)])

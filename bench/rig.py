@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import venv
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +32,26 @@ class Servers(NamedTuple):
     redis: RedisServer
 
 
+class Answer(NamedTuple):
+    hits: list[str]
+    seconds: float
+
+
+class Peer:
+    """A process that has taken in a set's events, and waits for questions."""
+
+    def __init__(self, process: subprocess.Popen[str], task: Json) -> None:
+        self._process = process
+        self.ingest_s: float = self._send(task)
+
+    def ask(self, questions: Sequence[Json]) -> list[Answer]:
+        return [Answer(*answer) for answer in self._send(questions)]
+
+    def _send(self, line: object) -> Any:
+        print(json.dumps(line), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+
 @dataclass
 class Rig:
     """Each server starts when a part first needs it, and stops with `closing`."""
@@ -44,7 +64,6 @@ class Rig:
     """Sections for every home's mnemolog.toml."""
     scratch: Path
     closing: contextlib.ExitStack
-    _answers: dict[tuple[str, str, str], Json] = field(default_factory=dict)
 
     @cached_property
     def locomo(self) -> Labelled:
@@ -84,20 +103,21 @@ class Rig:
         ours = self.settings.get("embedder") or {"model": STATIC}
         return {"MiniLM": {"model": EmbedderSettings().model}, "our embedder": ours}
 
-    def peer(self, name: str, embedder: str, labelled: Labelled) -> Json:
-        """A peer's `ingest_s`, and for each question its `hits` and its `search_s`."""
-        if (key := (name, embedder, labelled.name)) not in self._answers:
-            task = {"postgres": self.postgres, "embedder": self.embedders[embedder]}
-            done = subprocess.run(
-                [self._peers_python, "-m", "bench.peers", name],
-                input=json.dumps(task | labelled._asdict()).encode(),
-                stdout=subprocess.PIPE,
-                check=True,
-                cwd=_HERE.parent,
-                env=os.environ | {"MEM0_DIR": tempfile.mkdtemp(dir=self.scratch)},
-            )
-            self._answers[key] = json.loads(done.stdout.splitlines()[-1])
-        return self._answers[key]
+    @contextlib.contextmanager
+    def peer(self, name: str, embedder: str, events: Sequence[Json]) -> Iterator[Peer]:
+        task = {"postgres": self.postgres, "embedder": self.embedders[embedder], "events": events}
+        with subprocess.Popen(
+            [self._peers_python, "-m", "bench.peers", name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=_HERE.parent,
+            env=os.environ | {"MEM0_DIR": tempfile.mkdtemp(dir=self.scratch)},
+        ) as process:
+            try:
+                yield Peer(process, task)
+            finally:
+                process.kill()
 
     @cached_property
     def _peers_python(self) -> Path:

@@ -4,42 +4,52 @@ import contextlib
 import itertools
 import multiprocessing
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
 from bench.data import Json, Labelled, batched
 from bench.figures import Row, cost_row, p50_p95_ms, rate_row, timed
-from bench.rig import PEERS, Rig
+from bench.rig import PEERS, Peer, Rig
 from mnemolog import Memory
 
 _STEADY_PER_S = 20
 _INGEST_TARGETS = {"MiniLM": 8, "our embedder": 2}
 _RECALL_TARGETS = {"MiniLM": 0.25, "our embedder": 0.7}
 _CUTS = ((0, "p50"), (1, "p95"))
+_QUESTIONS_IN_A_TURN = 100
+
+_Cuts = tuple[float, float]
+_Peers = Mapping[tuple[str, str], Peer]
+"""By embedder and name."""
 
 
 def rows(rig: Rig) -> Iterator[Row]:
+    with contextlib.ExitStack() as stack:
+        kinds = itertools.product(rig.embedders, PEERS)
+        peers = {(e, n): stack.enter_context(rig.peer(n, e, rig.locomo.events)) for e, n in kinds}
+        yield from _rows(rig, peers)
+
+
+def _rows(rig: Rig, peers: _Peers) -> Iterator[Row]:
     locomo = rig.locomo
     count = len(locomo.events)
-    peers = {e: {name: rig.peer(name, e, locomo) for name in PEERS} for e in rig.embedders}
     with _warm_home(rig) as (_, memory):
         plain = [event | {"extract": False} for event in locomo.events]
         without_facts = count / timed(_ingest, memory, plain)
     what = "messages, from append to searchable"
     for embedder, times_as_fast in _INGEST_TARGETS.items():
-        mem0, store = (count / peers[embedder][n]["ingest_s"] for n in ("mem0", "PostgresStore"))
+        mem0, store = (count / peers[embedder, n].ingest_s for n in ("mem0", "PostgresStore"))
         yield rate_row(what, without_facts, f"mem0 on {embedder}", mem0, times_as_fast)
         yield Row(what, f"{without_facts:,.0f}/s", f"PostgresStore on {embedder} {store:,.0f}/s")
 
     with _warm_home(rig) as (home, memory):
         with_facts = count / timed(_ingest, memory, locomo.events)
         yield Row(f"{what}, and facts drawn", f"{with_facts:,.0f}/s", "the peers draw none")
-        idle = p50_p95_ms(_recall_s(memory, locomo))
+        idle, beside = _searches_ms(memory, peers, locomo)
         for (embedder, bound), (at, cut) in itertools.product(_RECALL_TARGETS.items(), _CUTS):
-            theirs, name = min(
-                (p50_p95_ms(peer["search_s"])[at], name) for name, peer in peers[embedder].items()
-            )
+            theirs, name = min((beside[embedder, name][at], name) for name in PEERS)
             faster = f"the faster peer on {embedder}, {name},"
             yield cost_row(f"`recall` {cut}, all tiers", idle[at], faster, theirs, bound)
 
@@ -72,8 +82,21 @@ def _ingest(memory: Memory, events: Sequence[Json]) -> None:
     memory.sync(timeout=None)
 
 
-def _recall_s(memory: Memory, labelled: Labelled) -> list[float]:
-    return [timed(memory.recall, one["question"], user=one["user"]) for one in labelled.questions]
+def _searches_ms(
+    memory: Memory, peers: _Peers, labelled: Labelled
+) -> tuple[_Cuts, dict[tuple[str, str], _Cuts]]:
+    """All take turns, so that none has a slow minute of the machine to itself."""
+    ours, theirs = [], defaultdict(list)
+    for at in range(0, len(labelled.questions), _QUESTIONS_IN_A_TURN):
+        questions = labelled.questions[at : at + _QUESTIONS_IN_A_TURN]
+        ours += _recall_s(memory, questions)
+        for key, peer in peers.items():
+            theirs[key] += [answer.seconds for answer in peer.ask(questions)]
+    return p50_p95_ms(ours), {key: p50_p95_ms(own) for key, own in theirs.items()}
+
+
+def _recall_s(memory: Memory, questions: Sequence[Json]) -> list[float]:
+    return [timed(memory.recall, one["question"], user=one["user"]) for one in questions]
 
 
 def _wait_s(memory: Memory, event: Json) -> float:
@@ -101,7 +124,7 @@ def _busy_p95_ms(memory: Memory, home: Path, labelled: Labelled) -> float:
     try:
         if not begun.wait(120):
             raise SystemExit("the writer did not start")
-        return p50_p95_ms([*_recall_s(memory, labelled), *_recall_s(memory, labelled)])[1]
+        return p50_p95_ms(_recall_s(memory, 2 * labelled.questions))[1]
     finally:
         writer.kill()
         writer.join()
