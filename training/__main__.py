@@ -18,7 +18,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from mnemolog.projections.search.terms import fold
 from mnemolog.projections.semantic.rules import tagger, words
-from mnemolog.projections.semantic.rules.tagger import Act, Edge, Role
+from mnemolog.projections.semantic.rules.tags import Act, Edge, Role
 from training import exported, patterns, wordnet
 from training.messages import Labelled, Writer, language_of
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from mnemolog.projections.search.terms import fold
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Edge, Role
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Edge, Role
 from mnemolog.projections.semantic.rules.words import Word, words_in
 from training.patterns import SLOTS, Clause, Line, Part, clauses, worded
 from training.wordnet import Prose

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from mnemolog.projections.semantic.rules.tagger import Act, Role
+from mnemolog.projections.semantic.rules.tags import Act, Role
 from training import people
 
 Slots = Mapping[str, Sequence[str]]

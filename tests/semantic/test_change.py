@@ -237,6 +237,7 @@ def test_a_change_that_takes_its_topic_from_a_question_rests_on_the_question():
         ("My password is tulip. I pay by card now", []),
         ("New password time. tulip was silly. I pay by card now", []),
         ("I've stopped taking tulip extract. I pay by card now", ["health"]),
+        ("My tulip flared up, so Tom does the driving now", ["health"]),
     ],
 )
 def test_a_change_keeps_no_words_of_a_secret_or_a_skipped_category(message, skip):

@@ -305,3 +305,10 @@ def test_no_secret_becomes_a_fact_whatever_the_model_says(open_site, model):
     }
     question = said("What's your password?", role="assistant")
     assert texts(tell(memory, "card", question, "tulip99", "key")) == ["Likes tea"]
+
+
+def test_nor_does_a_secrets_new_value_some_turns_after_it_was_named(open_site, model):
+    _, memory = open_site()
+    change = "I changed it to Swordfish"
+    model.script.found = {change: ["Signs in with Swordfish", "Likes tea"]}
+    assert texts(tell(memory, "I forgot my password", "hold on", change)) == ["Likes tea"]

@@ -15,7 +15,8 @@ from mnemolog.projections.semantic.rules.gist import MONEY, TIME_FORMS, content
 from mnemolog.projections.semantic.rules.knowledge import ATTRIBUTES
 from mnemolog.projections.semantic.rules.parsing import FORMS, marked_values
 from mnemolog.projections.semantic.rules.secrets import speaks_of_a_secret
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role, tagger
+from mnemolog.projections.semantic.rules.tagger import tagger
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role
 
 _NEWS = (Act.CHANGES, Act.ENDS, Act.ANNOUNCES)
 _SURE = 0.6

@@ -23,7 +23,7 @@ from mnemolog.projections.semantic.rules.parsing import (
     thing,
 )
 from mnemolog.projections.semantic.rules.secrets import may_ask_for_a_secret, speaks_of_a_secret
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role
 
 _SHORT_WORDS = 7
 _PLAINLY_SMALL_TALK = 0.93

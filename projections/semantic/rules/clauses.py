@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from mnemolog.projections.semantic.rules import grammar
-from mnemolog.projections.semantic.rules.tagger import Act, Clause, Span, tagger
+from mnemolog.projections.semantic.rules.tagger import tagger
+from mnemolog.projections.semantic.rules.tags import Act, Clause, Span
 from mnemolog.projections.semantic.rules.words import Word
 
 MAX_CHARACTERS = 4000

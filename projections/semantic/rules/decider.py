@@ -19,7 +19,9 @@ from mnemolog.projections.semantic.rules.parsing import Statement, gist_in
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import holds_secret, statements
 from mnemolog.projections.semantic.rules.remarks import implied_ending
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, tagger
+from mnemolog.projections.semantic.rules.secrets import speaks_of_a_secret
+from mnemolog.projections.semantic.rules.tagger import tagger
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause
 from mnemolog.projections.semantic.statements import Claim, Triple
 
 _MAX_CLAIMS, _QUESTION_CHARACTERS = 30, 500
@@ -63,7 +65,7 @@ def claims_of(
         if dates.valid_to is not None:
             gist = replace(gist, ends=False)  # "I lived there from 2010 to 2012"
         if skip:
-            gist = replace(gist, setting="")  # its words may be of any category
+            gist = _by_itself(gist)  # its neighbours' words may be of any category
         claim = _claim(gist, speaker)
         if key is not None:
             facet = f"only {claim.value}" if profile.keys[key].many else ""
@@ -75,21 +77,28 @@ def claims_of(
         claim = replace(claim, dates=dates, is_answer=statement.is_answer)
         claims[claim.key, claim.value, claim.ends] = claim
     # A remark's words may be of any category.
-    if not skip and (remark := implied_ending(clauses, [one for one, _ in keyed], before)):
+    if not skip and (remark := implied_ending(clauses, [one for one, _ in keyed])):
         ending = Claim(text=remark.text, value="remark", ends=True, gist=_stored(remark))
         claims[None, ending.value, True] = ending
-    return list(claims.values())[:_MAX_CLAIMS]
+    found = list(claims.values())[:_MAX_CLAIMS]
+    return after_a_secret(found) if found and speaks_of_a_secret([*before, *clauses]) else found
 
 
 def after_a_secret(claims: Sequence[Claim]) -> list[Claim]:
     """What is safe to keep of them if the talk has just been of a password or the like."""
     kept = []
     for claim in claims:
-        if claim.gist is None or claim.is_answer:
+        if claim.gist is None:
             kept.append(claim)
-        elif not _is_loose(gist := Gist.of(dict(claim.gist))):
-            kept.append(replace(claim, gist=_stored(replace(gist, setting="", departed=()))))
+            continue
+        gist = Gist.of(dict(claim.gist))
+        if (claim.is_answer and not gist.setting) or not _is_loose(gist):
+            kept.append(replace(claim, gist=_stored(_by_itself(gist))))
     return kept
+
+
+def _by_itself(gist: Gist) -> Gist:
+    return replace(gist, setting="", departed=())
 
 
 def _is_loose(gist: Gist) -> bool:

@@ -13,8 +13,8 @@ from mnemolog.projections.semantic.rules.clauses import own_clauses_of
 from mnemolog.projections.semantic.rules.decider import after_a_secret, as_a_question, claims_of
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import may_answer
-from mnemolog.projections.semantic.rules.secrets import names_a_secret
-from mnemolog.projections.semantic.rules.tagger import Clause
+from mnemolog.projections.semantic.rules.secrets import NAMED_FOR_TURNS, names_a_secret
+from mnemolog.projections.semantic.rules.tags import Clause
 from mnemolog.projections.semantic.statements import Claim, Source, derived
 from mnemolog.projections.semantic.summaries import is_readable
 from mnemolog.streams.log import EPISODES
@@ -22,7 +22,6 @@ from mnemolog.streams.records import Draft, Record
 
 _EVENTS_BETWEEN = 50
 """How many tool calls and the like may part an answer from its question."""
-_TURNS_FOR_SECRETS = 4
 
 
 async def drafts_by_rules(
@@ -74,7 +73,7 @@ async def drafts_by_rules(
     kept = []
     for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
         if source.event.origin.thread and (safe := after_a_secret(found)) != found:
-            recent = await turns_before(source.event, _TURNS_FOR_SECRETS)
+            recent = await turns_before(source.event, NAMED_FOR_TURNS)
             found = safe if any(names_a_secret(one.body["text"]) for one in recent) else found
         kept.append((source, found))
     return await asyncio.to_thread(lambda: {one.event: drafts(one, own) for one, own in kept})

@@ -10,7 +10,7 @@ from mnemolog.projections.semantic.rules.clauses import is_personal, lower_words
 from mnemolog.projections.semantic.rules.gist import PHONE, Gist
 from mnemolog.projections.semantic.rules.knowledge import ATTRIBUTES
 from mnemolog.projections.semantic.rules.secrets import SECRET
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role, Span
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role, Span
 from mnemolog.projections.semantic.rules.words import EMAIL
 
 FORMS = {"email": EMAIL, "phone": PHONE}

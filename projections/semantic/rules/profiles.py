@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.clauses import own_clauses
 from mnemolog.projections.semantic.rules.gist import content, embedded
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause
 from mnemolog.projections.semantic.settings import ProfileKey
 
 _ENOUGH, _ENOUGH_UNSTATED = 0.55, 0.7

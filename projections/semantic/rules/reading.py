@@ -33,7 +33,7 @@ from mnemolog.projections.semantic.rules.secrets import (
     speaks_of_a_secret,
     tells_a_pin,
 )
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role
 
 _LONGEST = 320
 """A clause with more characters than this has been misread."""
@@ -257,15 +257,13 @@ def _doubt_of(statement: Statement) -> float:
 def _in_its_setting(
     statement: Statement, beside: Sequence[Clause], asked: Sequence[Clause]
 ) -> Statement:
-    """It takes no words of another fact, which may be erased alone, nor any from near a secret."""
+    """It takes no words of another fact, which may be erased alone."""
     gist = statement.gist
     if not (gist.changes or gist.hints):
         return statement
     if statement.is_answer or gist.topic or gist.kind.holds == "one":
         asked = ()  # a question's words make it a source, so they are taken only where needed
     clauses = [*asked, *(one for one in beside if one.act in _BACKGROUND)]
-    if speaks_of_a_secret(clauses):
-        return statement
     # Clauses are kept whole, so that a name that is to be erased can be found in them.
     brief = (own_words(one) for one in clauses if len(one.words) <= _SETTING_WORDS)
     setting = ". ".join(text for text in brief if not _DIGIT_OR_AT.search(text))
@@ -280,7 +278,7 @@ def _may_be_a_reason(clause: Clause) -> bool:
 
 def _with_the_departed(gist: Gist, beside: Sequence[Clause]) -> Gist:
     """What is given as a change's reason is replaced: "Dana has left, so Tom does it now"."""
-    if not gist.changes or "service" not in gist.kind.fields or speaks_of_a_secret(beside):
+    if not gist.changes or "service" not in gist.kind.fields:
         return gist
     reasons = [found[1] for found in grammar.REASON.finditer(gist.text)]
     reasons += [own_words(one) for one in beside if _may_be_a_reason(one)]

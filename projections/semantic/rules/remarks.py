@@ -8,8 +8,8 @@ from mnemolog.projections.semantic.rules.acts import is_unreal
 from mnemolog.projections.semantic.rules.clauses import own_words
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import Statement
-from mnemolog.projections.semantic.rules.secrets import SECRET, speaks_of_a_secret
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause
+from mnemolog.projections.semantic.rules.secrets import SECRET
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause
 
 _NEWS = (*LASTING, Act.CORRECTS, Act.ANNOUNCES)
 _FAINT, _FAINTEST = 0.08, 0.03
@@ -18,16 +18,14 @@ _LONGEST = 100
 """Of its message, in characters. In longer talk such a remark is seldom news."""
 
 
-def implied_ending(
-    clauses: Sequence[Clause], found: Sequence[Statement], before: Sequence[Clause]
-) -> Gist | None:
+def implied_ending(clauses: Sequence[Clause], found: Sequence[Statement]) -> Gist | None:
     """The likeliest, of a message whose statements tell of no change. It never becomes a fact."""
     if any(one.gist.changes or one.gist.ends for one in found):
         return None
     stated = {one.clause.words[0] for one in found}
     rest = [one for one in clauses if one.words[0] not in stated]
     clause = max(filter(_may_tell_of_a_change, rest), key=_chance, default=None)
-    if clause is None or speaks_of_a_secret([*before, *clauses]):
+    if clause is None:
         return None
     doubt = round(abs(math.log(_chance(clause))), 1)
     return Gist(text=own_words(clause), attribute="other", ends=True, is_remark=True, doubt=doubt)

@@ -7,7 +7,7 @@ from mnemolog.projections.semantic.rules.acts import is_unreal
 from mnemolog.projections.semantic.rules.clauses import own_words
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import Statement
-from mnemolog.projections.semantic.rules.tagger import Act, Clause
+from mnemolog.projections.semantic.rules.tags import Act, Clause
 
 
 def departure(clause: Clause) -> list[Statement]:

@@ -3,13 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from mnemolog.projections.semantic.rules.clauses import MAX_CHARACTERS, is_personal, own_clauses
+from mnemolog.projections.semantic.rules.clauses import (
+    MAX_CHARACTERS,
+    is_personal,
+    lower_words,
+    own_clauses,
+)
 from mnemolog.projections.semantic.rules.gist import content
-from mnemolog.projections.semantic.rules.tagger import LASTING, Act, Clause, Role, Span
+from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role, Span
 from mnemolog.projections.semantic.rules.words import EMAIL
 
 SECRET = "secret"
 """The tagger's attribute for one."""
+NAMED_FOR_TURNS = 4
+"""For so many turns after a secret is named, "it" may be that."""
 
 _DIGITS = re.compile(r"(?<![\d+])\d{3,19}(?:[ .-]{1,3}\d{3,7}){0,5}")
 _FOUR_FOURS = re.compile(r"\d{4}(?:[ .-]{1,3}\d{4}){3}")
@@ -73,19 +80,26 @@ def goes_on_with_a_secret(clause: Clause, previous: Clause) -> bool:
 
 
 def secret_words(turns: Sequence[str]) -> set[str]:
-    """The terms of the secrets that a conversation states, or gives when it is asked for one."""
+    """The terms of the secrets that a conversation states, changes, or gives when asked for one."""
     found: set[str] = set()
     is_asked = False
-    for turn in turns:
+    for at, turn in enumerate(turns):
         clauses = own_clauses(turn)
+        is_named = any(map(names_a_secret, turns[max(at - NAMED_FOR_TURNS, 0) : at + 1]))
         for clause in clauses:
             is_told = clause.attribute == SECRET and clause.act in LASTING
+            is_told = is_told or (is_named and _changes_it(clause))
             if is_told or (is_asked and clause.act in (Act.ANSWERS, Act.CORRECTS)):
                 found.update(content(" ".join(clause.phrases(Role.VALUE))))
         if is_asked and len(turn.split()) == 1:
             found.update(content(turn))
         is_asked = any(one.act is Act.ASKS and one.attribute == SECRET for one in clauses)
     return found
+
+
+def _changes_it(clause: Clause) -> bool:
+    is_of_it = "it" in lower_words(clause.text) and not clause.spans(Role.TOPIC)
+    return is_of_it and clause.act is not Act.STATES
 
 
 def _has_card(number: str) -> bool:
