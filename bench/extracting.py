@@ -16,7 +16,7 @@ from mnemolog.projections.semantic.rules.gist import Gist
 from mnemolog.projections.settings import ProjectionSettings
 from mnemolog.streams.pseudonyms import Hasher, Pseudonyms
 from mnemolog.streams.records import Draft, Record, decode, encode, new_key
-from mnemolog.streams.times import now
+from mnemolog.streams.times import NEVER, now
 
 _BATCH = 1000
 
@@ -39,7 +39,7 @@ class _Context:
         async def stream(topic: str, name: str) -> RecordSet:
             return RecordSet(list(self._streams[name]))
 
-        return SimpleNamespace(stream=stream)
+        return SimpleNamespace(stream=stream, time_left=lambda _: NEVER)
 
     async def write(self, drafts: Sequence[Draft]) -> None:
         for draft in drafts:

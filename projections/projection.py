@@ -51,6 +51,9 @@ class Reader(Protocol):
         What is read in passing is unlikely to be wanted again, and little of it is kept.
         """
 
+    def time_left(self, record: Record) -> int:
+        """Until it expires, unless it is superseded first."""
+
 
 @dataclass(frozen=True)
 class Scope:

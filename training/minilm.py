@@ -12,6 +12,7 @@ from torch.nn.functional import dropout, gelu
 from torch.nn.utils.rnn import pad_sequence
 
 from mnemolog.projections.semantic.rules.encoder import MOST_TOKENS
+from training.pretrained import Weights, linear, norm
 
 WIDTH = 384
 FIRST_WORD = 1000
@@ -21,32 +22,17 @@ _NAME = "sentence-transformers/all-MiniLM-L6-v2"
 _LAYERS, _HEADS, _MASK = 6, 12, 103
 _ROW = 32
 
-Weights = dict[str, Tensor]
-
-
-def _linear(weights: Weights, *names: str) -> nn.Linear:
-    parts = {end: torch.cat([weights[f"{n}.{end}"] for n in names]) for end in ("weight", "bias")}
-    layer = nn.Linear(*reversed(parts["weight"].shape))
-    layer.load_state_dict(parts)
-    return layer
-
-
-def _norm(weights: Weights, name: str) -> nn.LayerNorm:
-    layer = nn.LayerNorm(WIDTH, 1e-12)
-    layer.load_state_dict({end: weights[f"{name}.LayerNorm.{end}"] for end in ("weight", "bias")})
-    return layer
-
 
 class _Layer(nn.Module):
     def __init__(self, weights: Weights, name: str) -> None:
         super().__init__()
         parts = (f"{name}.attention.self.{part}" for part in ("query", "key", "value"))
-        self.asked = _linear(weights, *parts)
-        self.heeded = _linear(weights, f"{name}.attention.output.dense")
-        self.up = _linear(weights, f"{name}.intermediate.dense")
-        self.down = _linear(weights, f"{name}.output.dense")
-        self.first = _norm(weights, f"{name}.attention.output")
-        self.second = _norm(weights, f"{name}.output")
+        self.asked = linear(weights, *parts)
+        self.heeded = linear(weights, f"{name}.attention.output.dense")
+        self.up = linear(weights, f"{name}.intermediate.dense")
+        self.down = linear(weights, f"{name}.output.dense")
+        self.first = norm(weights, f"{name}.attention.output")
+        self.second = norm(weights, f"{name}.output")
 
     def forward(self, rows: Tensor, apart: Tensor | None) -> Tensor:
         asked = self.asked(rows).view(len(rows), -1, 3, _HEADS, WIDTH // _HEADS)
@@ -71,7 +57,7 @@ class MiniLM(nn.Module):
         self.words = nn.Embedding.from_pretrained(words)
         self.places = nn.Embedding.from_pretrained(places[:MOST_TOKENS].clone(), freeze=False)
         self.types = nn.Embedding.from_pretrained(types, freeze=False)
-        self.norm = _norm(weights, "embeddings")
+        self.norm = norm(weights, "embeddings")
         self.layers = nn.ModuleList(_Layer(weights, f"encoder.layer.{n}") for n in range(_LAYERS))
 
     def forward(

@@ -6,7 +6,6 @@ They learn from talks as the package's own tagger reads them, so run this after 
 import random
 import tempfile
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,16 +19,13 @@ from torch.nn.functional import dropout, normalize, relu, softplus
 from torch.nn.utils.rnn import pad_sequence
 
 from mnemolog.projections.semantic.rules import encoder, rivalry
-from mnemolog.projections.semantic.rules.change import may_be_rivals
-from mnemolog.projections.semantic.rules.decider import claims_in
 from mnemolog.projections.semantic.rules.encoder import Encoding
-from mnemolog.projections.semantic.rules.gist import Gist
 from training import exported, talks
 from training.minilm import FIRST_WORD, WIDTH, MiniLM
+from training.pairs import pairs_in
 
 _HEADS, _NARROW, _STATE = 4, 128, 128
 _PEOPLE_PER_STEP = 6
-_SAID_AT = datetime(2026, 12, 31, tzinfo=UTC)
 
 
 class Example(NamedTuple):
@@ -105,20 +101,7 @@ class Rivalry(nn.Module):
 
 
 def _example(turns: Sequence[talks.Turn]) -> Example | None:
-    found: list[tuple[Gist, Gist, bool]] = []
-    standing: list[tuple[Gist, set[str]]] = []
-    for turn in turns:
-        gists = [Gist.of(one.gist) for one in claims_in(turn.said, _SAID_AT, "", (), turn.question)]
-        found += [
-            (new, old, bool(letters & turn.ends))
-            for new in gists
-            for old, letters in standing
-            if may_be_rivals(new, old)
-        ]
-        standing = [(old, letters) for old, letters in standing if not letters & turn.ends]
-        if turn.facts is not None:
-            standing += [(gist, turn.letters_of(gist.text)) for gist in gists if not gist.ends]
-    if not found:
+    if not (found := list(pairs_in(turns))):
         return None
     gists = list(dict.fromkeys(gist for *pair, _ in found for gist in pair))
     return Example(

@@ -7,9 +7,10 @@ Which closes which goes by when they were said.
 import asyncio
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from mnemolog.projections.projection import ProcessorContext
 from mnemolog.projections.record_sets import RecordSet
@@ -25,7 +26,7 @@ from mnemolog.projections.semantic.statements import (
     link,
     link_in,
 )
-from mnemolog.projections.semantic.timeline import start_of, told
+from mnemolog.projections.semantic.timeline import contradicts, start_of, told
 from mnemolog.streams.log import MEMORIES
 from mnemolog.streams.pseudonyms import Hasher, Pseudonyms
 from mnemolog.streams.records import Draft, Record
@@ -41,18 +42,25 @@ class _Statements:
         self.restated: set[str] = set()
         self._by_cue: dict[tuple[str | None, str], list[Record]] = defaultdict(list)
         self._by_identity: dict[str, Record] = {}
+        self._by_reading: dict[object, list[Record]] = defaultdict(list)
 
     def add(self, record: Record) -> None:
         if record.kind == LINK and (restated := link_in(record).get("restates")):
             self.restated.add(restated)
         elif record.kind in (ASSERTION, ENDING) and (gist := _gist(record)):
             self._by_identity[record.identity] = record
+            if not gist.is_remark:
+                self._by_reading[_reading(record)].append(record)
             for cue in cues(gist):
                 self._by_cue[record.body.get("speaker"), cue].append(record)
 
     def own_copy(self, record: Record) -> Record | None:
         """None if it has gone, or says nothing that can be compared."""
         return self._by_identity.get(record.identity)
+
+    def within(self, record: Record) -> Sequence[Record]:
+        """If it is a remark, the statements of its message."""
+        return self._by_reading.get(_reading(record), ()) if _own(record).is_remark else ()
 
     def before(self, record: Record) -> list[Record]:
         found: set[Record] = set()
@@ -91,13 +99,22 @@ def links_for(arrived: Sequence[Record], known: RecordSet, hasher: Hasher) -> li
     """`known` is their owner's stream, with them in it."""
     statements, drafts = kept_up(known, _Statements), []
     adopted: dict[Record, Draft] = {}
+    is_closing = cache(lambda new, old: _may_close(new, old) and closes(_own(new), _own(old)))
+
+    def is_settled(new: Record, old: Record) -> bool:
+        """A remark leaves to a statement what that closes, so that retracting that reopens it."""
+        return any(
+            _rivals_in_line(one, old) or is_closing(one, old) for one in statements.within(new)
+        )
+
     for record in filter(None, map(statements.own_copy, arrived)):
         earlier = statements.before(record)
         if original := _repeated(record, [other for other in earlier if other not in adopted]):
             drafts.append(adopted.setdefault(record, _as_evidence(record, original, hasher)))
         closings = {
             (adopted.get(new, new).identity, adopted.get(old, old).body["id"])
-            for new, old in _closings(record, earlier)
+            for old, new in (sorted((other, record), key=_said) for other in earlier)
+            if not is_settled(new, old) and is_closing(new, old)
         }
         if original:
             drafts.append(link(record, {"closings": [], "restates": record.identity}))
@@ -127,11 +144,14 @@ def _own(statement: Record) -> Gist:
     return gist
 
 
-def _closings(record: Record, earlier: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
-    for other in earlier:
-        old, new = sorted((other, record), key=_said)
-        if _may_close(new, old) and closes(_own(new), _own(old)):
-            yield new, old
+def _reading(record: Record) -> object:
+    return record.body.get("source"), record.body.get("run")
+
+
+def _rivals_in_line(new: Record, old: Record) -> bool:
+    """Whether it contradicts the other, or says it again."""
+    is_again = new.kind == old.kind == ASSERTION and new.body["id"] == old.body["id"]
+    return is_again or (new.body["line"] == old.body["line"] and contradicts(new, old))
 
 
 def _said(record: Record) -> tuple[int, ...]:

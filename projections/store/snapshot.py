@@ -82,6 +82,9 @@ class ReadSnapshot:
         """For records taken out of their streams: those that are neither erased nor expired."""
         return [r for r in self._hidden.shown(records) if self._hidden.deadline(r) > self.now]
 
+    def time_left(self, record: Record) -> int:
+        return self._hidden.deadline(record) - self.now
+
     def _note_time(self, records: Iterable[Record]) -> None:
         # Kafka's clock counts milliseconds, and a record's time may lie anywhere within one.
         self.now = max([self.now, *(record.timestamp + 1000 for record in records)])

@@ -73,6 +73,8 @@ I'm on ramipril | The doctor switched me from ramipril to candesartan
 My ankle is broken | The ankle has healed
 I'm a trainee paramedic | I'm a qualified paramedic
 I'm on crutches | The crutches went back to the hospital
+I'm pregnant | I had the baby
+Our standing order is 40 loaves | I counted. Please change it for 25 loaves
 """
 BOTH = """
 We come on Fridays | You should take Friday off
@@ -171,7 +173,7 @@ def test_a_remark_may_end_a_fact_and_is_none_itself():
         (REMARK, ["health"], ""),
         (REMARK, [], "What is your pass phrase?"),
         (f"{REMARK}. My password is tulip", [], ""),
-        (f"{REMARK}. {'What a lovely day it is. ' * 4}", [], ""),
+        (f"{REMARK}. {'What a lovely day it is. ' * 5}", [], ""),
     ],
 )
 def test_no_remark_is_kept_with_a_skipped_category_near_a_secret_or_in_long_talk(
@@ -180,11 +182,20 @@ def test_no_remark_is_kept_with_a_skipped_category_near_a_secret_or_in_long_talk
     assert "loan" not in str(claims(message, skip, before))
 
 
-@pytest.mark.parametrize("ending", ["I quit Acme", REMARK])
-def test_an_ending_keeps_no_words_of_the_clauses_beside_it(ending):
-    (claim,) = claims(f"{ending}. Feeling gloomy.")
-    assert claim.ends
-    assert "gloomy" not in str(claim)
+def test_only_a_remark_keeps_the_words_beside_an_ending():
+    ending, remark = claims("I quit Acme. Feeling gloomy.")
+    assert ending.ends
+    assert "gloomy" not in str(ending)
+    assert remark.gist["is_remark"]
+
+
+def test_a_remark_closes_nothing_that_a_statement_in_its_message_does():
+    records = logged([(0, "I drive a Ford Focus"), (30, "The Focus died, so I drive a Kia now")])
+    *_, remark = (r for r in records if r.body.get("gist"))
+    closers = {by for record in records.of_kind(LINK) for by, _ in record.body["closings"]}
+    assert remark.body["gist"]["is_remark"]
+    assert closers
+    assert remark.identity not in closers
 
 
 def test_no_loose_words_are_kept_after_talk_of_a_secret():

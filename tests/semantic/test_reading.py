@@ -216,7 +216,9 @@ def test_an_operators_key_takes_the_statements_that_it_describes(profile, messag
 def test_no_more_than_the_start_of_a_huge_message_is_read(piece, monkeypatch):
     read, clauses_of = [], tagger().clauses_of
     monkeypatch.setattr(
-        tagger(), "clauses_of", lambda texts: read.extend(map(len, texts)) or clauses_of(texts)
+        tagger(),
+        "clauses_of",
+        lambda texts, *how: read.extend(map(len, texts)) or clauses_of(texts, *how),
     )
     huge = piece * (2**24 // len(piece))
     assert kept(f"I live in Hue. Thanks. {huge}", before=huge)[0] == ("home", "I live in Hue")

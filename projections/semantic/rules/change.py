@@ -1,6 +1,6 @@
 """Whether one statement closes another, or only says it again. When unsure, it does neither.
 
-Rules find the plain cases. `rivalry` scores those and the rest, and may overrule the rules.
+Rules find the plain cases. Two networks score those and the rest, and may overrule the rules.
 Each answer depends on the two statements alone, so it is the same whichever arrives first.
 """
 
@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Set
 
-from mnemolog.projections.semantic.rules import grammar
+from mnemolog.projections.semantic.rules import cross_encoder, grammar, rivalry
 from mnemolog.projections.semantic.rules.comparing import (
     TASTES,
     any_within,
@@ -22,7 +22,6 @@ from mnemolog.projections.semantic.rules.comparing import (
 )
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import FORMS
-from mnemolog.projections.semantic.rules.rivalry import are_near, odds
 
 _MOST, _HALF = 0.66, 0.5
 """Shares of what a value's words tell."""
@@ -32,19 +31,21 @@ _CHANGE, _REPLACEABLE = "=change", "=replaceable"
 _CODE = re.compile(r"^\d{4,8}\b")
 _ENOUGH, _CAUTION, _OVERRULING = 0.25, 1.75, -3
 """Log odds: what closes a fact, what some facts need beyond that, and what stops a rule."""
+_OPEN, _TRUST = 4, 0.7
+"""How near to what is needed the first odds must be for a second opinion, and how much that counts."""
 _USUAL_DOUBT = 1.5
 _ADDING_UP = (*TASTES, "past")
 
 
 def cues(gist: Gist) -> set[str]:
     """What a statement is found by."""
-    roles = {_CHANGE: _is_a_change(gist), _REPLACEABLE: _may_be_replaced(gist)}
+    roles = {_CHANGE: _is_news(gist), _REPLACEABLE: _may_be_replaced(gist)}
     return _own_cues(gist) | {cue for cue, holds in roles.items() if holds}
 
 
 def sought(gist: Gist) -> set[str]:
     """A statement has nothing to do with those that have none of these cues."""
-    roles = {_REPLACEABLE: _is_a_change(gist), _CHANGE: _may_be_replaced(gist)}
+    roles = {_REPLACEABLE: _is_news(gist), _CHANGE: _may_be_replaced(gist)}
     return _own_cues(gist) | {cue for cue, holds in roles.items() if holds}
 
 
@@ -62,6 +63,16 @@ def _may_be_replaced(gist: Gist) -> bool:
     return not (gist.ends or is_unread or gist.attribute in TASTES)
 
 
+def _may_replace(gist: Gist) -> bool:
+    """Without naming what. Tastes add up, as do notes that tell of no change."""
+    return gist.attribute not in TASTES and (_is_a_change(gist) or not gist.is_note)
+
+
+def _is_news(gist: Gist) -> bool:
+    """Whether it is worth comparing with statements that have nothing in common with it."""
+    return _is_a_change(gist) or (_may_replace(gist) and gist.doubt <= _USUAL_DOUBT)
+
+
 def _is_a_change(gist: Gist) -> bool:
     is_addition = gist.besides or gist.attribute in _ADDING_UP or gist.adds
     return (gist.changes or gist.hints or gist.ends) and not is_addition
@@ -76,22 +87,29 @@ def closes(new: Gist, old: Gist) -> bool:
     """`new` is the one that was said later."""
     if old.ends:
         return False
-    is_plain = _closes_plainly(new, old)
+    is_plain = not new.is_remark and _closes_plainly(new, old)
     if (is_plain and new.removes) or not may_be_rivals(new, old):
         return is_plain
     if is_plain:
-        return odds(new, old) > _OVERRULING
+        return _reaches(new, old, _OVERRULING)
     needed = _needed(new, old)
-    return needed < math.inf and are_near(new, old) and odds(new, old) >= needed
+    return needed < math.inf and rivalry.are_near(new, old) and _reaches(new, old, needed)
+
+
+def _reaches(new: Gist, old: Gist, needed: float) -> bool:
+    """The slower and better network is asked only where it could change the answer."""
+    odds = rivalry.odds(new, old)
+    if abs(odds - needed) < _OPEN:
+        odds += _TRUST * (cross_encoder.odds(new, old) - odds)
+    return odds >= needed
 
 
 def _needed(new: Gist, old: Gist) -> float:
     """More where the two seem to hold together, and where a wrong closing would do most harm."""
     if repeats(new, old) or (says_the_same(old, new) and not _is_a_change(new)):
         return math.inf
-    is_foreign = (
-        new.ends and "other" not in (new.attribute, old.attribute) and not are_akin(new, old)
-    )
+    is_other_kind = "other" not in (new.attribute, old.attribute) and not are_akin(new, old)
+    is_foreign = new.ends and (is_other_kind or are_of_different_people(new, old))
     is_health = old.kind.category == "health" and not (
         new.former or (new.ends and are_akin(new, old))
     )
@@ -100,12 +118,11 @@ def _needed(new: Gist, old: Gist) -> float:
 
 
 def may_be_rivals(new: Gist, old: Gist) -> bool:
-    """Whether the network has a say. Tastes add up, as do notes that tell of no change."""
+    """Whether the network has a say."""
     if old.attribute in TASTES:
         is_open = new.attribute == "other" or (are_akin(new, old) and new.attribute not in TASTES)
         return new.ends and is_open and any_within(old.named, new.words, _HALF)
-    may_end = new.attribute not in TASTES and (_is_a_change(new) or not new.is_note)
-    return may_end and _may_be_replaced(old)
+    return _may_replace(new) and _may_be_replaced(old)
 
 
 def _closes_plainly(new: Gist, old: Gist) -> bool:

@@ -28,10 +28,22 @@ def own_clauses(text: str) -> list[Clause]:
     return own_clauses_of([text])[0]
 
 
-def own_clauses_of(texts: Sequence[str]) -> list[list[Clause]]:
+def own_clauses_of(texts: Sequence[str], *, asking: bool = True) -> list[list[Clause]]:
+    """Unless `asking` matters, the open questions that end a message are left unread."""
     typed = list(map(_typed, texts))
-    read = tagger().clauses_of([_QUOTATION.sub(_unless_speech, text).strip() for text in typed])
-    return list(map(_meant, typed, read))
+    unquoted = [_QUOTATION.sub(_unless_speech, text).strip() for text in typed]
+    return list(map(_meant, typed, tagger().clauses_of(unquoted, str if asking else _until_asking)))
+
+
+def _until_asking(text: str) -> str:
+    """They are a quarter of what people type to an assistant, and say nothing about them."""
+    while text.endswith("?"):
+        start = max(text.rfind(f"{mark} ") + 2 if f"{mark} " in text else 0 for mark in ".!?")
+        is_impersonal = grammar.FIRST_PERSON.isdisjoint(lower_words(last := text[start:]))
+        if not (is_impersonal and grammar.OPEN_QUESTION.match(last)):
+            break
+        text = text[:start].rstrip()
+    return text
 
 
 def _typed(text: str) -> str:

@@ -17,6 +17,7 @@ from mnemolog.projections.semantic.rules.grammar import (
 from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Edge, Role
 from mnemolog.projections.semantic.rules.words import Word, titles_in
 
+_ACTS = list(Act)
 _ROLE_BIAS = np.array([0.7 * (role is Role.VALUE) for role in Role], np.float32)
 """A value that is missed costs more than one that is too wide."""
 
@@ -62,7 +63,8 @@ def _pooled(
         _softmax(np.divide(np.add.reduceat(scores.weights * own, starts), totals))
         for own in (scores.acts, scores.attributes)
     )
-    read = zip(acts.tolist(), abouts.argmax(axis=1).tolist(), abouts, strict=True)
+    bests = abouts.argmax(axis=1).tolist(), abouts.max(axis=1).tolist()
+    read = zip(_likeliest(acts), acts.tolist(), *bests, abouts, strict=True)
     return [
         [
             Clause(
@@ -70,13 +72,13 @@ def _pooled(
                 text.words[start:end],
                 text.roles[start:end],
                 text.elides[start],
-                _likeliest(chances),
+                act,
                 chances,
                 attributes[best],
-                float(about[best]),
+                sureness,
                 about,
             )
-            for (start, end), (chances, best, about) in zip(
+            for (start, end), (act, chances, best, sureness, about) in zip(
                 pairwise([*text.starts, len(text.words)]), read, strict=False
             )
         ]
@@ -137,11 +139,12 @@ def _needed(words: list[Word], at: int, is_punctuated: bool) -> float:
     return 0.97 if is_punctuated and word.text.lower() not in FIRST_PERSON else 0.6
 
 
-def _likeliest(chances: list[float]) -> Act:
+def _likeliest(chances: NDArray[np.float32]) -> list[Act]:
     """The lasting acts count together, since it may be plain that one of them is meant."""
-    if sum(chances[act] for act in LASTING) >= max(chances):
-        return max(LASTING, key=chances.__getitem__)
-    return Act(chances.index(max(chances)))
+    lasting = chances[:, LASTING]
+    lasts = lasting.sum(axis=1) >= chances.max(axis=1)
+    best = np.where(lasts, np.take(LASTING, lasting.argmax(axis=1)), chances.argmax(axis=1))
+    return [_ACTS[at] for at in best.tolist()]
 
 
 def _softmax(scores: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -11,6 +11,7 @@ from mnemolog.projections.semantic.rules.clauses import (
     ends_a_sentence,
     is_personal,
     lower_words,
+    own_clauses,
     own_clauses_of,
 )
 from mnemolog.projections.semantic.rules.dates import dates_of
@@ -39,7 +40,7 @@ def claims_in(
     profile: Profile = _NO_PROFILE,
 ) -> list[Claim]:
     """What a message says about its speaker that will last. `before` is the turn it replies to."""
-    clauses, asked = own_clauses_of([text, as_a_question(before)])
+    (clauses,), asked = own_clauses_of([text], asking=False), own_clauses(as_a_question(before))
     return claims_of(clauses, said_at, speaker, skip, asked, profile)
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -15,13 +16,16 @@ from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import may_answer
 from mnemolog.projections.semantic.rules.secrets import NAMED_FOR_TURNS, names_a_secret
 from mnemolog.projections.semantic.rules.tags import Clause
-from mnemolog.projections.semantic.statements import Claim, Source, derived
+from mnemolog.projections.semantic.statements import ASSERTION, Claim, Source, derived
 from mnemolog.projections.semantic.summaries import is_readable
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Draft, Record
+from mnemolog.streams.times import SECOND
 
 _EVENTS_BETWEEN = 50
 """How many tool calls and the like may part an answer from its question."""
+_REMARK_LASTS = 86_400 * SECOND
+"""Long enough to meet the facts that a backlog holds up. What it has closed stays closed."""
 
 
 async def drafts_by_rules(
@@ -32,43 +36,42 @@ async def drafts_by_rules(
         return {}
     profile = await ctx.part(_open_profile)
 
-    read: dict[str, list[Clause]] = {}
-
-    def read_all(texts: Iterable[str]) -> None:
-        new = [text for text in texts if text not in read]
-        read.update(zip(new, own_clauses_of(new), strict=True))
+    read: dict[Record, list[Clause]] = {}
 
     def replies() -> list[Record]:
-        read_all(source.event.body["text"] for source in sources)
-        threaded = (source.event for source in sources if source.event.origin.thread)
-        return [event for event in threaded if may_answer(read[event.body["text"]])]
+        events = [source.event for source in sources]
+        texts = [event.body["text"] for event in events]
+        read.update(zip(events, own_clauses_of(texts, asking=False), strict=True))
+        return [event for event in events if event.origin.thread and may_answer(read[event])]
 
     replying = await asyncio.to_thread(replies)
-    turns_before, questions = partial(_turns_before, await ctx.snapshot(), _earlier_in(batch)), {}
+    reader = await ctx.snapshot()
+    turns_before, questions = partial(_turns_before, reader, _earlier_in(batch)), {}
     for event in replying:
         for before in await turns_before(event, 1):
             if _may_ask(before, event):
                 questions[event] = before
 
-    def claims(source: Source) -> list[Claim]:
-        event, question = source.event, questions.get(source.event)
+    def claims(source: Source, asked: Sequence[Clause]) -> list[Claim]:
+        event, skip = source.event, ctx.settings.facts.skip
         said_at, speaker = time_of(event, event.body), source.speaker or source.user
-        asked = read[as_a_question(question.body["text"])] if question else ()
-        said, skip = read[event.body["text"]], ctx.settings.facts.skip
-        return claims_of(said, said_at, speaker, skip, asked, profile)
+        return claims_of(read[event], said_at, speaker, skip, asked, profile)
 
     def all_claims() -> list[list[Claim]]:
-        read_all(as_a_question(question.body["text"]) for question in questions.values())
-        return list(map(claims, sources))
+        texts = [as_a_question(question.body["text"]) for question in questions.values()]
+        asked = dict(zip(questions, own_clauses_of(texts), strict=True))
+        return [claims(source, asked.get(source.event, ())) for source in sources]
 
     def drafts(source: Source, found: Sequence[Claim]) -> list[Draft]:
         question = questions.get(source.event)
-        return [
-            derived(
-                source, claim, place, context=[question] if question and claim.is_answer else ()
-            )
-            for place, claim in enumerate(found)
-        ]
+        own: list[Draft] = []
+        for place, claim in enumerate(found):
+            context = [question] if question and claim.is_answer else ()
+            draft = derived(source, claim, place, context=context)
+            if claim.gist and claim.gist.get("is_remark"):
+                draft = _as_a_copy(draft, own, reader.time_left(source.event))
+            own.append(draft)
+        return own
 
     kept = []
     for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
@@ -77,6 +80,13 @@ async def drafts_by_rules(
             found = safe if any(names_a_secret(one.body["text"]) for one in recent) else found
         kept.append((source, found))
     return await asyncio.to_thread(lambda: {one.event: drafts(one, own) for one, own in kept})
+
+
+def _as_a_copy(remark: Draft, statements: Sequence[Draft], message_lasts: int) -> Draft:
+    """It has all of its message's words, so it goes no later than that, or any fact among them."""
+    facts = (one.origins[0] for one in statements if one.kind == ASSERTION)
+    ttl = max(min(message_lasts, _REMARK_LASTS), SECOND)
+    return replace(remark, origins=(*remark.origins, *facts), recorded_at=None, ttl=ttl)
 
 
 @asynccontextmanager

@@ -67,7 +67,7 @@ class Gist:
     removes: bool = False
     """Whether its value is taken off whatever it was a part of."""
     is_remark: bool = False
-    """Whether it is no statement at all, though it may imply that something is over."""
+    """Whether it is no statement but a whole message, which may imply that something is over."""
     is_note: bool = False
     """Whether a caller, an import or a model worded it."""
     doubt: float = 0

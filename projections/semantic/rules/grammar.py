@@ -108,6 +108,11 @@ PROPOSAL = _phrases(
     r"|any chance|(?:how|what) about|is (?:\S+ ){1,3}(?:possible|ok|okay)"
 )
 """How a request begins when it is put as a question."""
+OPEN_QUESTION = _phrases(
+    r"(?:(?:so|and|but),? )?(?:(?:what|how)(?! about| if)|why|when|where|which|who"
+    r"|do|does|did|are|have you|is (?:there|that))"
+)
+"""How one begins that only asks to be told something."""
 SUPPOSED = _phrases(
     r"^if|maybe|perhaps|might(?! (?:i|we)\b)|wish|whether|thinking|considering|says|said|thinks"
     r"|should(?:'ve| have)|nếu|ước"

@@ -3,7 +3,7 @@
 `training/` holds the sentences that it learned from, and the script that makes `tagger.onnx`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -46,9 +46,11 @@ class Tagger:
     def clauses(self, message: str) -> list[Clause]:
         return self.clauses_of([message])[0]
 
-    def clauses_of(self, messages: Sequence[str]) -> list[list[Clause]]:
-        """Those of like lengths are read together, which is quicker."""
-        worded = {message: words for message in messages if (words := words_in(message))}
+    def clauses_of(
+        self, messages: Sequence[str], start_of: Callable[[str], str] = str
+    ) -> list[list[Clause]]:
+        """Of each, only its `start_of` is read. Those of like lengths go together, which is quicker."""
+        worded = {message: words for message in messages if (words := words_in(start_of(message)))}
         waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
         found: dict[str, list[Clause]] = {}
         while waiting:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,8 @@ class Edge(IntEnum):
 
 LASTING = (Act.STATES, Act.CHANGES, Act.ENDS)
 
+_OF_LASTING = itemgetter(*LASTING)
+
 Span = tuple[int, int]
 
 
@@ -77,7 +80,8 @@ class Clause:
     @property
     def lasts(self) -> float:
         """The chance that it does one of the lasting acts."""
-        return sum(self.chances[act] for act in LASTING)
+        total: float = sum(_OF_LASTING(self.chances))
+        return total
 
     @property
     def text(self) -> str:
@@ -89,6 +93,8 @@ class Clause:
 
     def spans(self, role: Role) -> list[Span]:
         """Where each run of words with this role stands in the message."""
+        if role not in self.roles:
+            return []
         runs = groupby(zip(self.roles, self.words, strict=True), key=lambda pair: pair[0])
         own = ([word for _, word in run] for found, run in runs if found == role)
         return [(run[0].start, run[-1].end) for run in own]
