@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mnemolog.projections.semantic.rules.clauses import MAX_CHARACTERS
+from mnemolog.projections.semantic.rules.clauses import MAX_CHARACTERS, own_clauses_of
 from mnemolog.projections.semantic.rules.decider import claims_in
 from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.tagger import tagger
@@ -246,3 +246,18 @@ def test_no_date_is_too_odd(said_at, when):
         f"I like tea. I moved to Hue {when}.", datetime.fromisoformat(said_at), "ola"
     )
     assert claims[0].text == "I like tea"
+
+
+@pytest.mark.parametrize(
+    ("message", "read"),
+    [
+        ("I live in Hue. What is the weather like? Do you know?", "I live in Hue."),
+        ("Why is the sky blue?", ""),
+        ("Hello. How do I pay?", "Hello. How do I pay?"),
+        ("Hello. How about Fridays instead?", "Hello. How about Fridays instead?"),
+        ("Could you come weekly?", "Could you come weekly?"),
+    ],
+)
+def test_only_closing_questions_that_say_nothing_of_the_speaker_go_unread(message, read):
+    (clauses,) = own_clauses_of([message], asking=False)
+    assert " ".join(clause.text for clause in clauses) == read

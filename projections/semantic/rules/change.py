@@ -33,7 +33,7 @@ _ENOUGH, _CAUTION, _OVERRULING = 0.25, 1.75, -3
 """Log odds: what closes a fact, what some facts need beyond that, and what stops a rule."""
 _OPEN, _TRUST = 4, 0.7
 """How near to what is needed the first odds must be for a second opinion, and how much that counts."""
-_USUAL_DOUBT = 1.5
+_LITTLE_DOUBT, _USUAL_DOUBT = 0.7, 1.5
 _ADDING_UP = (*TASTES, "past")
 
 
@@ -70,7 +70,7 @@ def _may_replace(gist: Gist) -> bool:
 
 def _is_news(gist: Gist) -> bool:
     """Whether it is worth comparing with statements that have nothing in common with it."""
-    return _is_a_change(gist) or (_may_replace(gist) and gist.doubt <= _USUAL_DOUBT)
+    return _is_a_change(gist) or (_may_replace(gist) and gist.doubt <= _LITTLE_DOUBT)
 
 
 def _is_a_change(gist: Gist) -> bool:

@@ -1,6 +1,6 @@
 """Reads two statements together, for the few pairs whose encodings leave it open if one is ended.
 
-The model is a DeBERTa, fine-tuned by `training/cross_encoder.py`. It costs about four encodings.
+The model is a DeBERTa, fine-tuned by `training/cross_encoder.py`. It costs four or five encodings.
 """
 
 from functools import cache

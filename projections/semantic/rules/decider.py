@@ -25,7 +25,7 @@ from mnemolog.projections.semantic.rules.tagger import tagger
 from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause
 from mnemolog.projections.semantic.statements import Claim, Triple
 
-_MAX_CLAIMS, _QUESTION_CHARACTERS = 30, 500
+_MAX_CLAIMS, _QUESTION_CHARACTERS = 30, 320
 _HEALTH = "health"
 _OF_CODES = ("other", "access", "identifier")
 _NO_PROFILE = Profile({})

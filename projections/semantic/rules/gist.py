@@ -208,6 +208,8 @@ def content(text: str) -> dict[str, str]:
     """The terms of a text's content words, each with a word that it comes from."""
     words = lower_words(_FIGURES.sub(r" \g<0> ", text))
     words = [word for word in words if word not in grammar.FUNCTION_WORDS]
+    if len(found := terms(" ".join(words))) == len(words) and all(map(str.isalnum, words)):
+        return dict(zip(found, words, strict=True))  # each word is one term, as nearly all are
     return {term: word for word in words for term in terms(word)}
 
 

@@ -9,15 +9,16 @@ from collections.abc import Sequence
 
 from mnemolog.projections.semantic.rules import grammar
 from mnemolog.projections.semantic.rules.acts import is_unreal
+from mnemolog.projections.semantic.rules.clauses import lower_words
 from mnemolog.projections.semantic.rules.comparing import TASTES
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import Statement
 from mnemolog.projections.semantic.rules.tags import Act, Clause
 
 _NEWS = (Act.CHANGES, Act.ENDS, Act.CORRECTS, Act.ANNOUNCES)
-_FAINT = 0.02
-"""The least chance that one of its clauses tells of a change."""
-_LONGEST = 140
+_FAINT, _LIKELY = 0.03, 0.08
+"""Chances that one of its clauses tells of a change: the least, and where doubt stops growing."""
+_LONGEST = 120
 """In characters. Longer talk comes back to old themes far more often than it ends them."""
 
 
@@ -29,7 +30,7 @@ def implied_ending(clauses: Sequence[Clause], found: Sequence[Statement]) -> Gis
     text = " ".join(clause.text for clause in clauses)
     if chance < _FAINT or any(content(text).keys() <= one.gist.words for one in found):
         return None
-    doubt = round(-math.log(max(chance, 0.08)), 1)
+    doubt = round(-math.log(max(chance, _LIKELY)), 1)
     return Gist(text=text, attribute="other", ends=True, is_remark=True, doubt=abs(doubt))
 
 
@@ -39,4 +40,5 @@ def _chance_of_news(clause: Clause) -> float:
         return 0
     text = clause.text
     is_doubted = text.endswith("?") or is_unreal(text) or grammar.NOT_DONE.search(text)
-    return 0 if is_doubted or not content(text) else chance
+    is_of_the_listener = lower_words(text)[:1] == ["you"]
+    return 0 if is_doubted or is_of_the_listener or not content(text) else chance

@@ -65,8 +65,9 @@ _NEAR = 0.2
 
 
 def are_near(new: Gist, old: Gist) -> bool:
-    """One dot product, which spares most pairs the network."""
-    return bool(new.encoding.subject @ old.encoding.subject > _NEAR)
+    """A shared word or one dot product, which spares most pairs the network."""
+    is_named = not new.words.isdisjoint(old.value_words)
+    return is_named or bool(new.encoding.subject @ old.encoding.subject > _NEAR)
 
 
 def odds(new: Gist, old: Gist) -> float:

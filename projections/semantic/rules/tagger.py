@@ -9,6 +9,7 @@ from importlib.resources import files
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from mnemolog.projections.search.encoders import session
 from mnemolog.projections.semantic.rules.cutting import Scores, cut
@@ -53,30 +54,34 @@ class Tagger:
         worded = {message: words for message in messages if (words := words_in(start_of(message)))}
         waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
         found: dict[str, list[Clause]] = {}
+        rare: dict[str, NDArray[np.float32]] = {}
         while waiting:
             group = [waiting.pop()]
             shortest = _PADDED * len(group[0][1])
             while waiting and len(waiting[-1][1]) >= shortest and len(group) * shortest < _AT_ONCE:
                 group.append(waiting.pop())
-            scores = self._scores([words for _, words in group])
+            scores = self._scores([words for _, words in group], rare)
             found.update(zip(dict(group), cut(group, scores, self.attributes), strict=True))
         return [found.get(message, []) for message in messages]
 
-    def _scores(self, group: Sequence[list[Word]]) -> Scores:
-        spellings = [spelling(word.text) for words in group for word in words]
-        rare = [one for one in set(spellings) if one not in self._vectors]
-        own = dict(zip(rare, vectors(rare), strict=True))
-        rows = [own[one] if one in own else self._vectors[one] for one in spellings]
-        marks = [
-            self._traits.get((word.text, word.start == end))
-            or traits(word.text, word.start == end, self._vocabulary)
+    def _scores(self, group: Sequence[list[Word]], rare: dict[str, NDArray[np.float32]]) -> Scores:
+        """`rare` keeps the vectors of words outside the vocabulary, from one group to the next."""
+        forms: dict[tuple[str, bool], int] = {}
+        found = [
+            forms.setdefault((word.text, word.start == end), len(forms))
             for words in group
             for word, end in zip(words, (-1, *(word.end for word in words)), strict=False)
         ]
+        spellings = [spelling(text) for text, _ in forms]
+        new = [one for one in set(spellings) if one not in self._vectors and one not in rare]
+        rare.update(zip(new, vectors(new), strict=True))
+        rows = np.array([rare[one] if one in rare else self._vectors[one] for one in spellings])
+        marks = [self._traits.get(form) or traits(*form, self._vocabulary) for form in forms]
         lengths = np.array([len(words) for words in group], np.int64)
         is_word = np.arange(lengths[0]) < lengths[:, None]
-        places = is_word.cumsum().reshape(is_word.shape) - 1  # padding repeats the last word
-        inputs = (np.array(rows)[places], np.array(marks, np.int64)[places], lengths)
+        # Padding repeats the last word.
+        places = np.array(found)[is_word.cumsum().reshape(is_word.shape) - 1]
+        inputs = (rows[places], np.array(marks, np.int64)[places], lengths)
         outputs = self._session.run(None, dict(zip(INPUTS, inputs, strict=True)))
         return Scores(*(output[is_word] for output in outputs))
 
