@@ -39,7 +39,7 @@ class _Context:
         async def stream(topic: str, name: str) -> RecordSet:
             return RecordSet(list(self._streams[name]))
 
-        return SimpleNamespace(stream=stream, time_left=lambda _: NEVER)
+        return SimpleNamespace(stream=stream, now=now(), time_left=lambda _: NEVER)
 
     async def write(self, drafts: Sequence[Draft]) -> None:
         for draft in drafts:

@@ -102,10 +102,9 @@ def links_for(arrived: Sequence[Record], known: RecordSet, hasher: Hasher) -> li
     is_closing = cache(lambda new, old: _may_close(new, old) and closes(_own(new), _own(old)))
 
     def is_settled(new: Record, old: Record) -> bool:
-        """A remark leaves to a statement what that closes, so that retracting that reopens it."""
-        return any(
-            _rivals_in_line(one, old) or is_closing(one, old) for one in statements.within(new)
-        )
+        """By a statement in a remark's message. If that is retracted, the fact must reopen."""
+        met = (one for one in statements.within(new) if sought(_own(one)) & cues(_own(old)))
+        return any(_rivals_in_line(one, old) or is_closing(one, old) for one in met)
 
     for record in filter(None, map(statements.own_copy, arrived)):
         earlier = statements.before(record)

@@ -50,7 +50,7 @@ class Views:
         suffix = self._control.get(_replacement_key(generation, partition)) or generation
         shard = self._shards.get(partition)
         if shard is None or not shard.name.endswith(suffix):
-            shard = self._shards[partition] = self.shard_of(suffix, partition)
+            shard = self._shards[partition] = self.shard_of(suffix, partition, self._caches)
         return shard
 
     async def read(
@@ -70,8 +70,9 @@ class Views:
                 if found or not await self._has_successor(partition, shard):
                     return answer
 
-    def shard_of(self, generation: str, partition: Partition) -> Shard:
-        return Shard(self.root, f"{partition}-{generation}", self.options, self._caches)
+    def shard_of(self, generation: str, partition: Partition, caches: object = None) -> Shard:
+        """By default with caches of its own, so that it sees the files as they are now."""
+        return Shard(self.root, f"{partition}-{generation}", self.options, caches)
 
     async def serve(self, generation: str, embedder: str) -> None:
         await self._control.put({SERVING: {"generation": generation, "embedder": embedder}})

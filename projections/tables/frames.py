@@ -20,6 +20,8 @@ Column = NDArray[Any]
 
 _PSEUDONYMS = ("tenant", "group", "owner", "identity", "procedure")
 _DIGITS = 15
+_POOL = pa.system_memory_pool()
+"""Arrow's default pool would keep about 10 MB for each thread that has made a frame."""
 
 
 def code(pseudonym: str) -> int:
@@ -38,8 +40,8 @@ def is_in(column: Column, values: Iterable[int] | Column) -> Column:
 
 def to_frame(hasher: Hasher, table: pa.Table) -> dict[str, Column]:
     """A missing value is 0."""
-    table = table.combine_chunks(pa.system_memory_pool())
-    return {name: _numbers(hasher, name, table[name].chunk(0)) for name in table.schema.names}
+    columns = {name: table[name].combine_chunks(_POOL) for name in table.schema.names}
+    return {name: _numbers(hasher, name, column) for name, column in columns.items()}
 
 
 def joined(frames: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
@@ -88,5 +90,4 @@ def _numbers(hasher: Hasher, name: str, column: pa.Array) -> Column:
 
 
 def _compute(function: Callable[..., pa.Array], *arguments: object) -> pa.Array:
-    """Arrow's default pool would keep about 10 MB for each thread that has made a frame."""
-    return function(*arguments, memory_pool=pa.system_memory_pool())
+    return function(*arguments, memory_pool=_POOL)

@@ -255,9 +255,14 @@ def test_no_date_is_too_odd(said_at, when):
         ("Why is the sky blue?", ""),
         ("Hello. How do I pay?", "Hello. How do I pay?"),
         ("Hello. How about Fridays instead?", "Hello. How about Fridays instead?"),
+        (
+            "Do you deliver\nAllergic to peanuts\nAny ideas?",
+            "Do you deliver\nAllergic to peanuts\nAny ideas?",
+        ),
+        ("Do not ring the bell, ok?", "Do not ring the bell, ok?"),
         ("Could you come weekly?", "Could you come weekly?"),
     ],
 )
 def test_only_closing_questions_that_say_nothing_of_the_speaker_go_unread(message, read):
     (clauses,) = own_clauses_of([message], asking=False)
-    assert " ".join(clause.text for clause in clauses) == read
+    assert " ".join(clause.text for clause in clauses).split() == read.split()

@@ -1,13 +1,13 @@
 """A message that may imply an ending is copied whole, and that copy must not linger."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
-from mnemolog.projections.store.where import Where
-from tests.support.events import said
+from tests.support.events import said, texts
 from tests.support.scanning import places_holding
-from tests.support.sites import eventually, on_home
+from tests.support.sites import eventually
 
-ENDINGS = Where.of("kind", "ending")
 ORDER = "Our standing order is 40 loaves"
 CHANGE = "I counted at QUAY7731. Please change it for 25 loaves"
 
@@ -26,14 +26,13 @@ def test_a_remark_expires_with_its_message_and_the_fact_stays_closed(new_site, r
     assert memory.facts(user="minh", past=True) == [closed]
 
 
-def test_a_remark_is_erased_with_any_fact_whose_words_it_has(new_site):
-    async def endings(home):
-        return str([r.body for r in await (await home.snapshot()).find("memories", ENDINGS)])
-
+def test_what_a_remark_closes_rests_on_its_message_and_is_known_from_its_append(new_site):
     memory = new_site().open()
-    memory.append(said(f"{CHANGE}. I live in Hue."))
+    memory.append([said(ORDER), said(f"I live in Hue. {CHANGE}", id="change")])
+    appended = datetime.now(UTC) + timedelta(milliseconds=2)
     memory.sync()
-    (fact,) = memory.facts(user="minh")
-    assert "Hue" in on_home(memory, endings)
-    memory.forget(id=fact.id, user="minh")
-    assert "Hue" not in on_home(memory, endings)
+    (home,) = memory.facts(user="minh", known_at=appended)
+    memory.forget(id=home.id, user="minh")
+    assert memory.facts(user="minh") == []
+    memory.forget(id="change", user="minh")
+    assert texts(memory.facts(user="minh")) == [ORDER]

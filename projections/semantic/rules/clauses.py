@@ -18,6 +18,8 @@ _QUOTATION = re.compile(
 )
 _SPACES = re.compile(r"[^\S\n]+")
 _WORD = re.compile(r"[\w']+")
+_SENTENCE_END = re.compile(r"[.!?;:]\s+|\n\s*")
+_DIGIT = re.compile(r"[\d@]")
 _CLOSING = "\"”'*)+#%"
 _SURE = 0.7
 _MAX_CLAUSES = 200
@@ -32,17 +34,20 @@ def own_clauses_of(texts: Sequence[str], *, asking: bool = True) -> list[list[Cl
     """Unless `asking` matters, the open questions that end a message are left unread."""
     typed = list(map(_typed, texts))
     unquoted = [_QUOTATION.sub(_unless_speech, text).strip() for text in typed]
-    return list(map(_meant, typed, tagger().clauses_of(unquoted, str if asking else _until_asking)))
+    return list(
+        map(_meant, typed, tagger().clauses_of(unquoted, None if asking else _until_asking))
+    )
 
 
 def _until_asking(text: str) -> str:
-    """They are a quarter of what people type to an assistant, and say nothing about them."""
+    """Less the open questions at its end, which say nothing of their writer and take time to read."""
+    starts = [0, *(found.end() for found in _SENTENCE_END.finditer(text))]
     while text.endswith("?"):
-        start = max(text.rfind(f"{mark} ") + 2 if f"{mark} " in text else 0 for mark in ".!?")
-        is_impersonal = grammar.FIRST_PERSON.isdisjoint(lower_words(last := text[start:]))
-        if not (is_impersonal and grammar.OPEN_QUESTION.match(last)):
+        last = text[starts[-1] :]
+        is_impersonal = grammar.FIRST_PERSON.isdisjoint(lower_words(last))
+        if not (is_impersonal and grammar.OPEN_QUESTION.match(last)) or _DIGIT.search(last):
             break
-        text = text[:start].rstrip()
+        text = text[: starts.pop()].rstrip()
     return text
 
 

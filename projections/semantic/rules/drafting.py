@@ -16,7 +16,7 @@ from mnemolog.projections.semantic.rules.profiles import Profile
 from mnemolog.projections.semantic.rules.reading import may_answer
 from mnemolog.projections.semantic.rules.secrets import NAMED_FOR_TURNS, names_a_secret
 from mnemolog.projections.semantic.rules.tags import Clause
-from mnemolog.projections.semantic.statements import ASSERTION, Claim, Source, derived
+from mnemolog.projections.semantic.statements import Claim, Source, derived
 from mnemolog.projections.semantic.summaries import is_readable
 from mnemolog.streams.log import EPISODES
 from mnemolog.streams.records import Draft, Record
@@ -62,16 +62,14 @@ async def drafts_by_rules(
         asked = dict(zip(questions, own_clauses_of(texts), strict=True))
         return [claims(source, asked.get(source.event, ())) for source in sources]
 
+    def draft(source: Source, claim: Claim, place: int) -> Draft:
+        question = questions.get(source.event) if claim.is_answer else None
+        own = derived(source, claim, place, context=[question] if question else ())
+        is_remark = claim.gist and claim.gist.get("is_remark")
+        return _short_lived(own, source.event, reader) if is_remark else own
+
     def drafts(source: Source, found: Sequence[Claim]) -> list[Draft]:
-        question = questions.get(source.event)
-        own: list[Draft] = []
-        for place, claim in enumerate(found):
-            context = [question] if question and claim.is_answer else ()
-            draft = derived(source, claim, place, context=context)
-            if claim.gist and claim.gist.get("is_remark"):
-                draft = _as_a_copy(draft, own, reader.time_left(source.event))
-            own.append(draft)
-        return own
+        return [draft(source, claim, place) for place, claim in enumerate(found)]
 
     kept = []
     for source, found in zip(sources, await asyncio.to_thread(all_claims), strict=True):
@@ -82,11 +80,11 @@ async def drafts_by_rules(
     return await asyncio.to_thread(lambda: {one.event: drafts(one, own) for one, own in kept})
 
 
-def _as_a_copy(remark: Draft, statements: Sequence[Draft], message_lasts: int) -> Draft:
-    """It has all of its message's words, so it goes no later than that, or any fact among them."""
-    facts = (one.origins[0] for one in statements if one.kind == ASSERTION)
-    ttl = max(min(message_lasts, _REMARK_LASTS), SECOND)
-    return replace(remark, origins=(*remark.origins, *facts), recorded_at=None, ttl=ttl)
+def _short_lived(remark: Draft, message: Record, reader: Reader) -> Draft:
+    """It is a copy of its message, and must not outlast that."""
+    waited = 0 if remark.recorded_at is None else reader.now - remark.recorded_at
+    lasts = min(reader.time_left(message), _REMARK_LASTS)
+    return replace(remark, ttl=max(waited + lasts, SECOND))
 
 
 @asynccontextmanager

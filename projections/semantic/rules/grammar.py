@@ -110,7 +110,7 @@ PROPOSAL = _phrases(
 """How a request begins when it is put as a question."""
 OPEN_QUESTION = _phrases(
     r"(?:(?:so|and|but),? )?(?:(?:what|how)(?! about| if)|why|when|where|which|who"
-    r"|do|does|did|are|have you|is (?:there|that))"
+    r"|do you|does|did|are|have you|is (?:there|that))"
 )
 """How one begins that only asks to be told something."""
 SUPPOSED = _phrases(

@@ -48,10 +48,11 @@ class Tagger:
         return self.clauses_of([message])[0]
 
     def clauses_of(
-        self, messages: Sequence[str], start_of: Callable[[str], str] = str
+        self, messages: Sequence[str], start_of: Callable[[str], str] | None = None
     ) -> list[list[Clause]]:
         """Of each, only its `start_of` is read. Those of like lengths go together, which is quicker."""
-        worded = {message: words for message in messages if (words := words_in(start_of(message)))}
+        starts = {message: start_of(message) if start_of else message for message in messages}
+        worded = {message: words for message in starts if (words := words_in(starts[message]))}
         waiting = sorted(worded.items(), key=lambda pair: len(pair[1]))
         found: dict[str, list[Clause]] = {}
         rare: dict[str, NDArray[np.float32]] = {}
