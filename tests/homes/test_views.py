@@ -9,6 +9,7 @@ import pytest
 from mnemolog import Behind, Conflict, Event, Unavailable
 from mnemolog.projections import rebuild
 from mnemolog.projections.episodic import to_draft
+from mnemolog.projections.repair import _is_damaged
 from mnemolog.projections.store import rows, scans
 from mnemolog.projections.store.shard import Shard, ShardState
 from mnemolog.projections.store.where import Where
@@ -174,6 +175,23 @@ def test_rows_are_read_by_their_places_among_those_that_are_left(tmp_path):
         assert [r.payload for r in found] == [r.payload for r in left if r.owner == owner]
     found = version.records_at(range(0, 90, 2), rows.BODIES)
     assert [r.key for r in found] == [r.key for r in left if r.offset % 2 == 0]
+
+
+def test_damage_is_seen_though_this_process_has_the_file_in_its_cache(new_site):
+    site, partition = new_site(working=False), Partition("episodes", 0)
+    records = [appended(to_draft(Event(**said(str(n))), PSEUDONYMS), n) for n in range(9)]
+
+    async def verdicts(home):
+        shard = (views := home.repository.views).shard(partition)
+        whole = shard.commit(shard.latest(), ShardState(), rows.to_table(records))
+        shard.commit(whole, ShardState(), None, Where.keys([records[0].key]))
+        assert len(shard.read(lambda own: own.records(Where(), rows.BODIES))) == 8
+        before = _is_damaged(views, partition)
+        (deletions,) = site.folder.glob("views/*/_deletions/*")
+        deletions.unlink()
+        return before, _is_damaged(views, partition)
+
+    assert on_home(site.open(), verdicts) == (False, True)
 
 
 def test_of_two_workers_that_create_a_table_the_later_cannot_write(tmp_path):
