@@ -302,8 +302,8 @@ class Shard:
 
 
 def new_caches() -> Any:
-    """Enough for the indexes of a fleet search over a million events."""
-    return lance.Session(index_cache_size_bytes=80 * 2**20, metadata_cache_size_bytes=16 * 2**20)
+    """For most of what a fleet search over a million events reads. A worker fills it too."""
+    return lance.Session(index_cache_size_bytes=56 * 2**20, metadata_cache_size_bytes=16 * 2**20)
 
 
 def compact(dataset: Any, leaving: Sequence[int] = ()) -> None:
