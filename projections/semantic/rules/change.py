@@ -97,7 +97,7 @@ def closes(new: Gist, old: Gist) -> bool:
 
 
 def _reaches(new: Gist, old: Gist, needed: float) -> bool:
-    """The slower and better network is asked only where it could change the answer."""
+    """The slower and better network is asked only in a close call."""
     odds = rivalry.odds(new, old)
     if abs(odds - needed) < _OPEN:
         odds += _TRUST * (cross_encoder.odds(new, old) - odds)

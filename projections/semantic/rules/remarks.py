@@ -13,6 +13,7 @@ from mnemolog.projections.semantic.rules.clauses import lower_words
 from mnemolog.projections.semantic.rules.comparing import TASTES
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.parsing import Statement
+from mnemolog.projections.semantic.rules.secrets import SECRET
 from mnemolog.projections.semantic.rules.tags import Act, Clause
 
 _NEWS = (Act.CHANGES, Act.ENDS, Act.CORRECTS, Act.ANNOUNCES)
@@ -25,6 +26,8 @@ _LONGEST = 120
 def implied_ending(clauses: Sequence[Clause], found: Sequence[Statement]) -> Gist | None:
     """It never becomes a fact. `found` are the message's statements."""
     if not clauses or len(clauses[0].message) > _LONGEST:
+        return None
+    if any(clause.attribute == SECRET for clause in clauses):  # however unsure the tagger is
         return None
     chance = max(map(_chance_of_news, clauses))
     text = " ".join(clause.text for clause in clauses)
