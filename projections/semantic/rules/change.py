@@ -108,13 +108,16 @@ def _needed(new: Gist, old: Gist) -> float:
     """More where the two seem to hold together, and where a wrong closing would do most harm."""
     if repeats(new, old) or (says_the_same(old, new) and not _is_a_change(new)):
         return math.inf
+    is_other_attribute = len({new.attribute, old.attribute} - {"other"}) == 2
     is_other_kind = "other" not in (new.attribute, old.attribute) and not are_akin(new, old)
     is_foreign = new.ends and (is_other_kind or are_of_different_people(new, old))
     is_health = old.kind.category == "health" and not (
         new.former or (new.ends and are_akin(new, old))
     )
     doubt = old.doubt + (0 if new.is_remark else new.doubt)
-    return _ENOUGH + _CAUTION * (is_foreign or is_health) + 0.8 * max(doubt - _USUAL_DOUBT, 0)
+    is_aside = is_other_attribute and not _is_a_change(new)
+    caution = _CAUTION * (is_foreign or is_health) + is_aside
+    return _ENOUGH + caution + 0.8 * max(doubt - _USUAL_DOUBT, 0)
 
 
 def may_be_rivals(new: Gist, old: Gist) -> bool:
