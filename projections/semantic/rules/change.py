@@ -108,8 +108,9 @@ def _needed(new: Gist, old: Gist) -> float:
     """More where the two seem to hold together, and where a wrong closing would do most harm."""
     if repeats(new, old) or (says_the_same(old, new) and not _is_a_change(new)):
         return math.inf
-    is_other_attribute = len({new.attribute, old.attribute} - {"other"}) == 2
-    is_other_kind = "other" not in (new.attribute, old.attribute) and not are_akin(new, old)
+    are_both_known = "other" not in (new.attribute, old.attribute)
+    is_other_attribute = are_both_known and new.attribute != old.attribute
+    is_other_kind = is_other_attribute and not are_akin(new, old)
     is_foreign = new.ends and (is_other_kind or are_of_different_people(new, old))
     is_health = old.kind.category == "health" and not (
         new.former or (new.ends and are_akin(new, old))

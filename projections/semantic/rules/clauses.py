@@ -19,7 +19,6 @@ _QUOTATION = re.compile(
 _SPACES = re.compile(r"[^\S\n]+")
 _WORD = re.compile(r"[\w']+")
 _SENTENCE_END = re.compile(r"[.!?;:]\s+|\n\s*")
-_DIGIT = re.compile(r"[\d@]")
 _CLOSING = "\"”'*)+#%"
 _SURE = 0.7
 _MAX_CLAUSES = 200
@@ -45,7 +44,8 @@ def _until_asking(text: str) -> str:
     while text.endswith("?"):
         last = text[starts[-1] :]
         is_impersonal = grammar.FIRST_PERSON.isdisjoint(lower_words(last))
-        if not (is_impersonal and grammar.OPEN_QUESTION.match(last)) or _DIGIT.search(last):
+        is_open = grammar.OPEN_QUESTION.match(last) and not grammar.DIGIT_OR_AT.search(last)
+        if not (is_impersonal and is_open):
             break
         text = text[: starts.pop()].rstrip()
     return text

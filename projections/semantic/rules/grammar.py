@@ -108,6 +108,8 @@ PROPOSAL = _phrases(
     r"|any chance|(?:how|what) about|is (?:\S+ ){1,3}(?:possible|ok|okay)"
 )
 """How a request begins when it is put as a question."""
+DIGIT_OR_AT = re.compile(r"[\d@]")
+"""What a number, a code or an email address has."""
 OPEN_QUESTION = _phrases(
     r"(?:(?:so|and|but),? )?(?:(?:what|how)(?! about| if)|why|when|where|which|who"
     r"|do you|does|did|are|have you|is (?:there|that))"

@@ -44,7 +44,6 @@ _BRIEF, _WORDY = 100, 160
 """A message's characters."""
 _NEWS = 0.2
 """The chance of a change or an ending, from which an address or a number after it is the new one."""
-_DIGIT_OR_AT = re.compile(r"[\d@]")
 _BACKGROUND = (Act.REMARK, Act.REQUEST, Act.ANNOUNCES, Act.ENDS)
 _LISTS = ("like", "dislike", "allergy", "avoids", "language")
 _TASTES = {"like": "dislike", "dislike": "like"}
@@ -213,7 +212,9 @@ def _correction(clause: Clause, earlier: Sequence[Clause]) -> list[Statement]:
         attribute = "street-address"
     if attribute == "other" and not re.search(r"\d{3}", gist.text):
         return []  # it may as well be about one booking as about anything that lasts
-    lacks_it = previous and previous.act is Act.CHANGES and not _DIGIT_OR_AT.search(previous.text)
+    lacks_it = (
+        previous and previous.act is Act.CHANGES and not grammar.DIGIT_OR_AT.search(previous.text)
+    )
     lacks_it = lacks_it and not speaks_of_a_secret([*earlier, clause])
     if previous and (previous.act is Act.ANNOUNCES or lacks_it):
         text = clause.message[extent(previous)[0] : extent(clause)[1]]
@@ -266,7 +267,7 @@ def _in_its_setting(
     clauses = [*asked, *(one for one in beside if one.act in _BACKGROUND)]
     # Clauses are kept whole, so that a name that is to be erased can be found in them.
     brief = (own_words(one) for one in clauses if len(one.words) <= _SETTING_WORDS)
-    setting = ". ".join(text for text in brief if not _DIGIT_OR_AT.search(text))
+    setting = ". ".join(text for text in brief if not grammar.DIGIT_OR_AT.search(text))
     is_answer = statement.is_answer or bool(asked)
     return statement._replace(gist=replace(gist, setting=setting), is_answer=is_answer)
 
