@@ -5,10 +5,11 @@ Every workaround for Faust is in this file, and tests/streams/test_faust.py show
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,15 +31,19 @@ Deliver = Callable[[str, Partition, Sequence[Entry]], Awaitable[None]]
 """Hands entries to the processor of that name."""
 
 _BATCH_ENTRIES = 2048
-_SHORT_WAIT_S, _LONG_WAIT_S = 0.02, 0.3
+_SHORT_WAIT_S, _LONG_WAIT_S, _LONGEST_WAIT_S = 0.02, 0.3, 1
 """For more of a batch, whose commits cost more than its rows. Readers take the rest from the log."""
 _UNHURRIED = (THREADS, DEAD_LETTERS)
+_POLL_PAUSE_S = 0.05
+"""After a poll that brought little, and only of those topics. Or each write would cost a fetch."""
 _TRICKLE = 128
 """Fewer entries than this in a batch are live traffic, and more are a backlog."""
 SESSION_TIMEOUT_S = 10
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    _may_pause = False
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         # Faust passes over aborted transactions only if it writes transactions itself.
         consumer = super()._create_worker_consumer(transport)
@@ -49,12 +54,24 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
         """Faust would log an error for each partition that is merely quiet. Jobs report real stalls."""
 
     async def _fetch_records(self, consumer: Any, active: Any, **limits: Any) -> Any:
-        # aiokafka cannot pass a header whose name is not UTF-8. What this skips is read from the log.
+        """Faust's cost is per message, so it is given one for each partition, with all the entries."""
+        if self._may_pause:
+            self._may_pause = False
+            await asyncio.sleep(_POLL_PAUSE_S)
         try:
-            return await super()._fetch_records(consumer, active, **limits)
+            fetched = await super()._fetch_records(consumer, active, **limits)
         except UnicodeDecodeError:
+            # aiokafka cannot pass a header whose name is not UTF-8. The rest is read from the log.
             await consumer.seek_to_end()
             return {}
+        is_little = 0 < sum(map(len, fetched.values())) < _TRICKLE
+        self._may_pause = is_little and all(tp.topic in self.app.unhurried for tp in fetched)
+        return {tp: [_as_one(records)] for tp, records in fetched.items() if records}
+
+
+def _as_one(records: Sequence[Any]) -> Any:
+    entries = tuple(Entry(r.offset, r.timestamp * 1000, r.key, r.value, r.headers) for r in records)
+    return dataclasses.replace(records[-1], key=None, value=entries, headers=())
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
@@ -63,16 +80,18 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
     def _new_consumer_thread(self) -> Any:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
+    async def _add_gap(self, tp: Any, offset_from: int, offset_to: int) -> None:
+        """Each message stands for many offsets, and `_new_offset` needs no list of those between."""
+
     def _new_offset(self, tp: Any) -> int | None:
-        # Faust commits only runs of consecutive offsets, so on a compacted topic it gains one gap
-        # per tick. Our agents acknowledge in order, which makes the highest offset the right one.
+        # Faust commits only runs of consecutive offsets, so it would gain one message a tick.
+        # Our agents acknowledge in order, which makes the highest offset the right one.
         acked = self._acked[tp]
         if not acked:
             return None
         highest: int = max(acked)
         acked.clear()
         self._acked_index[tp].clear()
-        self._gap[tp].clear()
         return highest + 1
 
 
@@ -81,7 +100,36 @@ class _Delivery(NamedTuple):
     done: asyncio.Future[None]
 
 
+class _Arrivals:
+    """One topic's messages, between Faust and the next batch."""
+
+    def __init__(self) -> None:
+        self.entries = 0
+        self._events: list[Any] = []
+        self._changed = asyncio.Condition()
+
+    async def put(self, event: Any) -> None:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self.entries < _BATCH_ENTRIES)
+            self._events.append(event)
+            self.entries += len(event.message.value)
+            self._changed.notify_all()
+
+    async def wait_for(self, entries: int, seconds: float | None = None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._changed:
+                await self._changed.wait_for(lambda: self.entries >= entries)
+
+    async def take(self) -> list[Any]:
+        async with self._changed:
+            events, self._events, self.entries = self._events, [], 0
+            self._changed.notify_all()
+            return events
+
+
 class _App(faust.App):  # type: ignore[misc]
+    unhurried: Collection[str] = ()
+
     def _create_directories(self) -> None:
         """Faust would make folders for tables, which we have none of, wherever it is started."""
 
@@ -93,7 +141,7 @@ class _Transport(driver.Transport):  # type: ignore[misc]
 class FaustApp:
     """One consumer group, with an agent for each processor of each of its topics.
 
-    Faust's cost is per message, so a topic is read once and its agents are sent whole batches.
+    A topic is read once, and its agents are sent whole batches.
     """
 
     def __init__(
@@ -123,7 +171,7 @@ class FaustApp:
             broker_max_poll_records=_BATCH_ENTRIES,
             consumer_auto_offset_reset="earliest",
             consumer_group_instance_id=member and f"{member}.{subscription:08x}",
-            stream_buffer_maxsize=_BATCH_ENTRIES,
+            stream_buffer_maxsize=2,
             stream_recovery_delay=0,
             stream_wait_empty=False,  # a consumer that loses its partition just stops
             table_standby_replicas=0,
@@ -131,6 +179,7 @@ class FaustApp:
             topic_disable_leader=True,
             web_enabled=False,  # it would listen on every interface
         )
+        self._app.unhurried = {name for name, topic in self._topics.items() if topic in _UNHURRIED}
         self._app.transport = _Transport(self._app.conf.broker, self._app, loop=self._app.loop)
         for name, topic in self._topics.items():
             channels = [self._app.channel() for _ in topics[topic]]
@@ -164,7 +213,7 @@ class FaustApp:
 
     async def _read(self, stream: Any, channels: Sequence[Any], topic: str) -> None:
         # Faust's own `take` acknowledges what has not been stored, and wakes while there is nothing.
-        arrived: asyncio.Queue[Any] = asyncio.Queue(_BATCH_ENTRIES)
+        arrived = _Arrivals()
         sending = asyncio.create_task(self._send_batches(arrived, channels, topic))
         try:
             async for event in stream.noack().events():
@@ -172,25 +221,22 @@ class FaustApp:
         finally:
             sending.cancel()
 
-    async def _send_batches(
-        self, arrived: asyncio.Queue[Any], channels: Sequence[Any], topic: str
-    ) -> None:
+    async def _send_batches(self, arrived: _Arrivals, channels: Sequence[Any], topic: str) -> None:
         is_steady = False
         while True:
-            events = [await arrived.get()]
-            if arrived.qsize() < _BATCH_ENTRIES // 2:
-                await asyncio.sleep(_SHORT_WAIT_S)
-            early = 1 + arrived.qsize()
-            may_wait = topic in _UNHURRIED and early <= _BATCH_ENTRIES // 2
-            if may_wait or (is_steady and early < _TRICKLE):
-                await asyncio.sleep(_LONG_WAIT_S)
-            events += [arrived.get_nowait() for _ in range(arrived.qsize())]
+            await arrived.wait_for(1)
+            await arrived.wait_for(_BATCH_ENTRIES // 2, _SHORT_WAIT_S)
+            early = arrived.entries
+            if topic in _UNHURRIED:
+                await arrived.wait_for(
+                    _BATCH_ENTRIES, _LONGEST_WAIT_S if is_steady else _LONG_WAIT_S
+                )
+            elif is_steady and early < _TRICKLE:
+                await arrived.wait_for(_BATCH_ENTRIES // 2, _LONG_WAIT_S)
+            events = await arrived.take()
             entries: dict[Partition, list[Entry]] = defaultdict(list)
             for message in (event.message for event in events):
-                timestamp = round(message.timestamp * 1000) * 1000
-                entries[self._partition(message.tp)].append(
-                    Entry(message.offset, timestamp, message.key, message.value, message.headers)
-                )
+                entries[self._partition(message.tp)] += message.value
             deliveries = [_Delivery(entries, asyncio.Future()) for _ in channels]
             for channel, delivery in zip(channels, deliveries, strict=True):
                 await channel.put(delivery)
@@ -201,8 +247,10 @@ class FaustApp:
             for event in events:
                 event.ack()
             # A writer that waits for each of its events to be processed is never slowed.
-            in_all = len(events) + arrived.qsize()
-            is_steady = topic == EPISODES and early < in_all < _TRICKLE
+            in_all = sum(map(len, entries.values())) + arrived.entries
+            is_steady = early < in_all
+            if topic not in _UNHURRIED:
+                is_steady &= topic == EPISODES and in_all < _TRICKLE
 
     async def _process(self, stream: Any, name: str) -> None:
         async for entries, done in stream:

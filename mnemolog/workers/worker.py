@@ -2,16 +2,19 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from mnemolog.home import Home
-from mnemolog.streams.log import Entry, Offsets, Partition
+from mnemolog.streams.log import THREADS, Entry, Offsets, Partition
 from mnemolog.workers.assignments import Assignment
 from mnemolog.workers.jobs import Job, pause
 
 _EMBEDDED_POLL_S = 0.05
 _CLUSTER_POLL_S = 0.5
 _UPKEEP_EVERY_S = 1
+_ROUNDS_FOR_THREADS = 4
+"""Faust holds their entries back for longer than others', to make fewer commits."""
 _LONGEST_DOZE = 10
 """While the log stands still, these intervals stretch by a tenth of that time, up to this factor."""
 
@@ -36,7 +39,7 @@ class Worker:
         self._watch = Job("watch", self._look_around)
         self._tasks = asyncio.TaskGroup()
         self._running = asyncio.Event()
-        self._earlier_ends: Offsets = {}
+        self._earlier_ends: deque[Offsets] = deque([{}], _ROUNDS_FOR_THREADS)
         self._active_at = self._woken_at = time.monotonic()
 
     @property
@@ -82,20 +85,22 @@ class Worker:
         ends = (await self._home.positions.snapshot()).ends
         self._reassign()
         control, now = self._home.ledger.control.partition, time.monotonic()
-        if ends != self._earlier_ends or self.troubles:
+        oldest, last = self._earlier_ends[0], self._earlier_ends[-1]
+        if ends != last or self.troubles:
             self._active_at = now
         doze = min(max((now - self._active_at) / 10, 1), _LONGEST_DOZE)
         if is_due := now - self._woken_at >= _UPKEEP_EVERY_S * doze:
             self._woken_at = now
         for partition, assignment in self._assigned.items():
-            if is_due or ends[control] != self._earlier_ends.get(control):
+            if is_due or ends[control] != last.get(control):
                 assignment.notice_ledger()
             end = ends.get(partition, 0)
-            due = self._earlier_ends.get(partition, 0) if self._fed else end
+            earlier = oldest if partition.topic == THREADS else last
+            due = earlier.get(partition, 0) if self._fed else end
             for consumer in assignment.consumers.values():
                 if consumer.position < due and (consumer.idle or not self._fed):
                     consumer.aim(end)
-        self._earlier_ends = ends
+        self._earlier_ends.append(ends)
         if self._fed:
             await asyncio.sleep(_CLUSTER_POLL_S * doze)
         else:

@@ -38,7 +38,7 @@ async def committed(settings):
 
 
 @pytest.mark.parametrize("mended", [True, False])
-async def test_commits_pass_the_gaps_of_a_compacted_topic(
+async def test_commits_pass_the_gaps_of_a_compacted_topic_and_of_whole_fetches(
     kafka_settings, kafka_log, monkeypatch, mended
 ):
     if not mended:  # when this case fails, Faust has been fixed and our consumer can go
@@ -49,17 +49,20 @@ async def test_commits_pass_the_gaps_of_a_compacted_topic(
     delivered = asyncio.Event()
 
     async def deliver(processor, partition, entries):
-        if any(entry.key == b"49" for entry in entries):
-            delivered.set()
+        delivered.set()
 
     async with running(kafka_settings, deliver) as app:
         await asyncio.wait_for(delivered.wait(), 60)
+        for _ in range(10):
+            delivered.clear()
+            *_, last = await kafka_log.append([Message(EPISODES, b"more", b"value")] * 3)
+            await asyncio.wait_for(delivered.wait(), 60)
         await asyncio.sleep(0.2)
         await app._app.commit(None)
         assert not [
             c for c in psutil.Process().net_connections() if c.laddr and c.laddr.port == 6066
         ]
-        assert (await committed(kafka_settings) >= len(keys)) == mended
+        assert (await committed(kafka_settings) > last) == mended
 
 
 async def test_it_leaves_nothing_where_it_was_started(
