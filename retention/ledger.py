@@ -175,12 +175,12 @@ class Ledger:
         return bool(self.control.get(_URGENT + id))
 
     async def record(self, kind: str, requests: Iterable[Request]) -> None:
-        await self.control.put({kind + request.id: vars(request) for request in requests})
+        await self.control.announce({kind + request.id: vars(request) for request in requests})
 
     async def widen(self, clauses: Mapping[str, Iterable[frozenset[str]]]) -> None:
         """Add to erasures or holds, by id, the clauses that they lack."""
         new = {id: set(own) - self._clauses[id] for id, own in clauses.items()}
-        await self.control.put(
+        await self.control.announce(
             {
                 f"{_WIDENING}{id}/{random_id()}": [sorted(clause) for clause in own]
                 for id, own in new.items()
@@ -209,7 +209,7 @@ class Ledger:
         await self.control.put({_RELEASE + id: True})
 
     async def set_policy(self, settings: RetentionSettings) -> None:
-        await self.control.put({POLICY: settings.model_dump(exclude_none=True)})
+        await self.control.announce({POLICY: settings.model_dump(exclude_none=True)})
 
     def _user_of(self, id: str) -> str:
         return self.erasures[id].user if id in self.erasures else ""

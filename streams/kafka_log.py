@@ -46,6 +46,7 @@ from mnemolog.streams.log import (
     SPREAD_TOPICS,
     TOPICS,
     Batch,
+    Entry,
     Found,
     Message,
     Offsets,
@@ -68,6 +69,9 @@ _ANY_REPLICA = -2
 _BROKER = "broker "
 _FETCH_BYTES = 2**20
 _FEWEST_PACKED = 16
+_LEASE_S = 0.025
+"""Long enough for the writes of one step of a graph. Each deletion takes this much longer."""
+_LOG_APPEND_TIME = 1
 _LATE_S = 2
 """Partitions are named when a first try has failed, as it does if a broker hears of settings late."""
 
@@ -89,6 +93,8 @@ class KafkaLog:
         self.max_bytes: Mapping[str, int] = {}
         self.warnings: list[str] = []
         self.pace = pace
+        self.lease_s = _LEASE_S
+        self.echo: Callable[[Partition, Entry], None] | None = None
         self._settings = settings
         self._options = settings.client_options()
         self._where = f"Kafka at {settings.bootstrap_servers}"
@@ -134,9 +140,13 @@ class KafkaLog:
                 for places, confirmation in pending:
                     if not confirmation.done():
                         deadline.reschedule(loop.time() + self._settings.timeout_s)
-                        await asyncio.wait([confirmation])
-                    for offset, at in enumerate(places, confirmation.result().offset):
+                    stored = await confirmation
+                    for offset, at in enumerate(places, stored.offset):
                         offsets[at] = offset
+                    if self.echo and len(places) == 1 and stored.timestamp_type == _LOG_APPEND_TIME:
+                        partition, key, value, headers = messages[places[0]]
+                        entry = Entry(stored.offset, stored.timestamp * 1000, key, value, headers)
+                        self.echo(partition, entry)
                 return offsets
         except (errors.KafkaError, TimeoutError) as error:
             for _, confirmation in pending:

@@ -1,6 +1,6 @@
 """The log: the only truth. Kafka and SQLite both provide it."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from mnemolog.streams.needles import Needles
@@ -110,6 +110,10 @@ class Log(Protocol):
     """By topic, the largest value that it takes."""
     warnings: list[str]
     """How the log differs from what was asked of it, in ways that bear on erasure."""
+    lease_s: float
+    """How long its ends may be used without asking again. Deletions wait that long."""
+    echo: Callable[[Partition, Entry], None] | None
+    """May be told of an entry that this process has appended, to spare it reading that back."""
 
     async def append(self, messages: Sequence[Message]) -> list[int]:
         """Return each message's offset once all are durable. Order holds within a partition."""

@@ -59,6 +59,8 @@ class SqliteLog:
         self.emptied: set[int] = set()
         self.max_bytes: Mapping[str, int] = dict.fromkeys(TOPICS, _MAX_BYTES)
         self.warnings: list[str] = []
+        self.lease_s = 0.0
+        self.echo: Callable[[Partition, Entry], None] | None = None
         self._path = path
         self.pace = pace
         self._writes = ThreadPoolExecutor(1, "mnemolog-log")

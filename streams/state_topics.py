@@ -75,6 +75,12 @@ class StateTopic:
         """Write durably, and read up to the write."""
         await self.catch_up(await self.send(values))
 
+    async def announce(self, values: Mapping[str, Any]) -> None:
+        """The same, and wait until no process may go on without having read it."""
+        if values:
+            await self.put(values)
+            await asyncio.sleep(self._log.lease_s)
+
     async def send(self, values: Mapping[str, Any]) -> int:
         """Write durably. Returns the offset after the write."""
         messages = [Message(self.partition, k.encode(), orjson.dumps(v)) for k, v in values.items()]

@@ -58,8 +58,10 @@ class CheckpointCalls(Calls):
         if new.within and not new.parent:
             writer = await self._writer_beneath(thread, own, "", new.within)
         else:
-            records = await self._thread_tier(thread)
             parent = new.parent and place_of(self._pseudonyms, namespace, new.parent)
+            records = await self._recent_tier(own.thread)
+            if records is None or not new.rests_on(records.folded(Checkpoints), parent):
+                records = await self._thread_tier(thread)
             source = records.folded(Checkpoints).heir_of(parent) if parent else None
             orphaned = parent and source is None
             writer = (
@@ -141,18 +143,22 @@ class CheckpointCalls(Calls):
     @call("write", key="tenant")
     async def _prune_checkpoints(self, threads: list[Name], *, keep_latest: bool) -> None:
         """Drop the checkpoints of threads: all, or all but the latest of each namespace."""
+        drafts = []
         for thread in threads:
             known = (await self._thread_tier(thread)).folded(Checkpoints)
             kept = set(known.latest.values()) if keep_latest else set()
-            await self._drop_checkpoints([r for r in known.live.values() if r not in kept])
+            drafts += self._dropping([r for r in known.live.values() if r not in kept])
+        await self._append_checked(drafts)
 
     @call("write", key="tenant")
     async def _drop_runs(self, runs: list[str]) -> None:
         """Drop the checkpoints that some runs made, in any thread."""
         where = Where.of("task", [self._pseudonyms("run", run) for run in runs])
+        drafts = []
         for records in await self._threads_with(where):
             live = records.folded(Checkpoints).live.values()
-            await self._drop_checkpoints([record for record in live if where.matches(record)])
+            drafts += self._dropping([record for record in live if where.matches(record)])
+        await self._append_checked(drafts)
 
     @call("write", key="tenant")
     async def _copy_checkpoints(self, source: Name, target: Name) -> None:
@@ -178,6 +184,11 @@ class CheckpointCalls(Calls):
         stream = self._pseudonyms("thread", thread)
         return await (await self._home.repository.thread_snapshot(stream)).stream(THREADS, stream)
 
+    async def _recent_tier(self, stream: str) -> RecordSet | None:
+        """With every deletion and our own writes, though perhaps not others' newest."""
+        reader = self._home.repository.recent_snapshot(stream)
+        return await reader.stream(THREADS, stream) if reader else None
+
     async def _threads_with(self, where: Where) -> list[RecordSet]:
         reader = await self._home.snapshot()
         found = await reader.find(THREADS, where & Where.of("kind", CHECKPOINT))
@@ -200,8 +211,10 @@ class CheckpointCalls(Calls):
         It was deleted if it was made before a deletion of its thread or user.
         """
         place = place_of(self._pseudonyms, namespace, id)
+        records = await self._recent_tier(own.thread)
         for pause_s in (_SECOND_LOOK_S, 0):  # in case the writer's clock is behind the log's
-            records = await self._thread_tier(thread)
+            if records is None:
+                records = await self._thread_tier(thread)
             known = records.folded(Checkpoints)
             if place in known.refused:
                 return None
@@ -214,13 +227,13 @@ class CheckpointCalls(Calls):
             ):
                 return CheckpointWriter(self._pseudonyms, thread, records, origins)
             await asyncio.sleep(pause_s)
+            records = None
         return None
 
-    async def _drop_checkpoints(self, records: list[Record]) -> None:
-        if places := [record.body["place"] for record in records]:
-            await self._append_checked(
-                [dropping(self._pseudonyms, records[0].stream, dropped=places)]
-            )
+    def _dropping(self, records: list[Record]) -> list[Draft]:
+        """For checkpoints of one thread."""
+        places = [record.body["place"] for record in records]
+        return [dropping(self._pseudonyms, records[0].stream, dropped=places)] if places else []
 
     async def _append_checked(self, drafts: list[Draft]) -> None:
         """Append what rests on a read just made. Its dates put it behind any fence since."""

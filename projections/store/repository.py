@@ -13,11 +13,12 @@ from mnemolog.projections.registry import projection_of
 from mnemolog.projections.store.cache import Cache
 from mnemolog.projections.store.hidden import Hidden
 from mnemolog.projections.store.hot import HotStreams
+from mnemolog.projections.store.recent_ends import RecentEnds
 from mnemolog.projections.store.snapshot import ReadSnapshot
 from mnemolog.projections.store.streams import Streams
 from mnemolog.projections.store.views import Views
 from mnemolog.projections.store.working_sets import GiveVectors, WorkingSets
-from mnemolog.projections.thread.closing import uncontested
+from mnemolog.projections.thread.closing import CLOSING, DROPPING, uncontested
 from mnemolog.streams import collector
 from mnemolog.streams.epochs import Epochs
 from mnemolog.streams.errors import Frozen, InvalidInput, Unavailable, UnknownOutcome
@@ -67,6 +68,7 @@ class Repository:
         self.written = asyncio.Event()
         """Set to tell a worker in this process that there is something to do."""
         self._control = control
+        self._recent = RecentEnds(log.lease_s)
         self._working_sets = WorkingSets(log, views, cache, give_vectors)
 
     async def snapshot(self, *topics: str) -> ReadSnapshot:
@@ -78,10 +80,12 @@ class Repository:
 
     async def thread_snapshot(self, stream: str) -> ReadSnapshot:
         """The same, for reading one thread and nothing else, which asks less of Kafka."""
-        log, control = self.log, self._control.partition
-        return await self._snapshot(
-            lambda: [control, *(partition_of(log, topic, stream) for topic in (THREADS, EPISODES))]
-        )
+        return await self._snapshot(lambda: self._partitions_of(stream))
+
+    def recent_snapshot(self, stream: str) -> ReadSnapshot | None:
+        """One for a thread that asks nothing, if a lease allows. It may lack others' newest writes."""
+        ends = self._recent.get(self._partitions_of(stream))
+        return None if ends is None else self._reading_to(ends)
 
     async def write(self, drafts: Sequence[Draft]) -> Written:
         """Append all but what is erased. If one draft cannot be stored, none is."""
@@ -123,13 +127,22 @@ class Repository:
         await self._send([draft], [message._replace(key=keys.pop(), value=None)])
         return False
 
+    def _partitions_of(self, thread: str) -> list[Partition]:
+        own = partition_of(self.log, THREADS, thread), partition_of(self.log, EPISODES, thread)
+        return [self._control.partition, *own]
+
     async def _snapshot(self, wanted: Callable[[], Sequence[Partition]]) -> ReadSnapshot:
         while True:
-            epoch, ends = self.log.epoch, await self.log.ends(*wanted())
+            epoch, asked, asked_at = self.log.epoch, wanted(), time.monotonic()
+            ends = await self.log.ends(*asked)
             await self._control.catch_up(ends[self._control.partition])
             if epoch == self.log.epoch:
-                ends = self.epochs.lasting(ends)
-                return ReadSnapshot(self.streams, self._working_sets, self.hidden, ends)
+                self._recent.renew(asked, ends, asked_at)
+                return self._reading_to(ends)
+
+    def _reading_to(self, ends: Offsets) -> ReadSnapshot:
+        ends = self.epochs.lasting(ends)
+        return ReadSnapshot(self.streams, self._working_sets, self.hidden, ends)
 
     @collector.paused()
     def _messages(self, drafts: Sequence[Draft]) -> list[Message]:
@@ -169,6 +182,9 @@ class Repository:
             messages = self._again(drafts, messages)
         self.written.set()
         ends = {m.partition: offset + 1 for m, offset in zip(messages, offsets, strict=True)}
+        self._recent.advance(ends)
+        if any(draft.kind in (CLOSING, DROPPING) for draft in drafts):
+            await asyncio.sleep(self.log.lease_s)
         return self.epochs.lasting(ends)
 
     def _again(self, drafts: Sequence[Draft], sent: Sequence[Message]) -> list[Message]:

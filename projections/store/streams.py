@@ -8,7 +8,7 @@ from mnemolog.projections.store import rows
 from mnemolog.projections.store.cache import Cache
 from mnemolog.projections.store.deltas import extended
 from mnemolog.projections.store.hot import HotStreams
-from mnemolog.projections.store.tails import SHORT, tail_for
+from mnemolog.projections.store.tails import SHORT, add_own, tail_for
 from mnemolog.projections.store.views import Views
 from mnemolog.projections.store.where import Where
 from mnemolog.streams.log import Entry, Log, Offsets, Partition, batches, partition_of, partitions
@@ -27,6 +27,7 @@ class Streams:
         self._hot = hot
         self._cache = cache
         self._tail_for = partial(tail_for, log, cache)
+        log.echo = partial(add_own, cache)
 
     @property
     def epoch(self) -> int:

@@ -91,6 +91,24 @@ def test_a_tail_gives_each_reader_its_own_entries_or_says_that_they_are_gone(new
     assert on_home(new_site(working=False).open(), read) == [[0, 2], [1, 3], [5, 7, 9], None]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tail_that_takes_our_own_appends_in_any_order_equals_the_log(new_site, seed):
+    rng, partition = random.Random(seed), Partition(THREADS, 0)
+
+    async def follow(home):
+        log = home.repository.log
+        await log.append([Message(partition, b"%d" % number, b"") for number in range(60)])
+        stored, tail = (await log.read(partition, 0, 60)).entries, tails.Tail(log, partition, 0)
+        own = sorted(rng.sample(stored, 45), key=lambda entry: entry.offset + rng.uniform(0, 8))
+        for entry in own:
+            tail.add_own(entry)
+            if rng.random() < 0.2:
+                assert await tail.read(0, entry.offset) == stored[: entry.offset]
+        assert await tail.read(0, 60) == stored
+
+    on_home(new_site(working=False).open(), follow)
+
+
 def test_a_thread_that_is_written_for_ever_does_not_fill_redis(new_site):
     site = new_site("cluster")
     memory, value, sizes = site.open(), "x" * 2**20, []
