@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import orjson
-import pyarrow as pa
 
 from mnemolog.projections.store import rows
 from mnemolog.projections.store.shard import TableVersion
@@ -67,7 +66,7 @@ def _read_everything(version: TableVersion) -> None:
         version.table(Where.of("group", "0"), ["row_id"])
         return
     for batch in version.dataset.to_batches(filter="`offset` >= 0", batch_size=256):
-        for record in rows.to_records(pa.Table.from_batches([batch])):
+        for record in rows.to_records([batch]):
             orjson.loads(record.payload)
     for column in ("group", "identity", "owner", "task"):
         version.table(Where.of(column, "0"), ["key"])  # goes through the column's index

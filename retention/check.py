@@ -250,7 +250,11 @@ class Check:
     def _decode_records(self, session: Any, path: str) -> int | None:
         columns = rows.BODIES if self._sought.mentions else rows.HEADS
         table = session.open_reader(path, list(columns)).read_all().to_table()
-        return None if self._among(rows.to_records(self._likely(table, "head"))) else len(table)
+        return (
+            None
+            if self._among(rows.to_records(self._likely(table, "head").to_batches()))
+            else len(table)
+        )
 
     def _decode_rows(self, session: Any, path: str) -> int | None:
         # Activity has no words but names, from which a mention is never removed.

@@ -19,6 +19,8 @@ Scores = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 
 _NO_TERM = 0
+_AT_ONCE = 8192
+"""Documents whose texts or vectors are converted together, so that the same memory serves again."""
 
 
 def pair_hashes(first: Hashes, second: Hashes) -> Hashes:
@@ -65,15 +67,19 @@ class Segment:
         self._embedded = np.fromiter(parts, np.int64)
         self._bounds = np.cumsum([0, *map(len, parts.values())])
         self._unit = int(np.gcd.reduce(self._bounds))
-        self._vectors = np.concatenate([*parts.values()] or [[]], dtype=np.float32)
+        self._vectors, rows = np.empty(self._bounds[-1], np.float32), list(parts.values())
+        for at in range(0, len(rows), _AT_ONCE):
+            halves = np.concatenate(rows[at : at + _AT_ONCE])
+            self._vectors[self._bounds[at] :][: len(halves)] = halves
 
     def _index_words(self, words: Hashes) -> None:
-        holders = np.arange(self.start, self.end).repeat(self.columns["length"].astype(int))
-        pairs = pair_hashes(words[:-1], words[1:])
-        pairs[holders[1:] != holders[:-1]] = _NO_TERM
+        holders = np.arange(self.start, self.end, dtype=np.int32).repeat(
+            self.columns["length"].astype(int)
+        )
+        self._postings = np.concatenate([words, pair_hashes(words[:-1], words[1:])])
+        self._postings[len(words) :][holders[1:] != holders[:-1]] = _NO_TERM
         # The low bits of each hash give way to the document, so that one plain sort does it all.
         self._low = (1 << self.end.bit_length()) - 1
-        self._postings = np.concatenate([words, pairs])
         self._postings &= ~self._low
         self._postings[: len(words)] |= holders
         self._postings[len(words) :] |= holders[1:]
@@ -108,7 +114,9 @@ class Segment:
 
 def _words(documents: Sequence[Document]) -> list[Hashes]:
     """They stay with each document, which may be indexed many times."""
-    if new := [document for document in documents if document.words is None]:
+    unread = [document for document in documents if document.words is None]
+    for at in range(0, len(unread), _AT_ONCE):
+        new = unread[at : at + _AT_ONCE]
         texts = [f"{d.keywords} {d.text}" if d.keywords else d.text for d in new]
         for document, words in zip(new, term_hashes(texts), strict=True):
             document.words = words

@@ -1,6 +1,6 @@
 """One row for each record: the schema of the tables that index the log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
@@ -59,9 +59,9 @@ def to_table(records: Sequence[Record]) -> pa.Table:
 
 
 @collector.paused()
-def to_records(table: pa.Table) -> list[Record]:
+def to_records(batches: Iterable[pa.RecordBatch]) -> list[Record]:
     """Decode rows in log order. Records read without their bodies have empty ones."""
-    records = [record for batch in table.to_batches() for record in _decoded(batch)]
+    records = [record for batch in batches for record in _decoded(batch)]
     records.sort(key=attrgetter("offset"))
     return records
 

@@ -34,6 +34,7 @@ _READ_ATTEMPTS = 4
 _VERSIONS_PER_CLEANUP = 128
 _FRAGMENT_ROWS = 8192
 _SMALL_FRAGMENTS = 12
+_ROWS_AT_ONCE = 2048
 _BULKY = frozenset({"head", "body", "passages"})
 _UNINDEXED_ROWS = 2 * _FRAGMENT_ROWS
 _OLD_VERSIONS_KEPT = timedelta(seconds=30)
@@ -76,17 +77,15 @@ class TableVersion(NamedTuple):
     ) -> pa.Table:
         if self.dataset is None:
             return rows.SCHEMA.empty_table().select(columns)
-        clauses = where.clauses()
-        if start > 0 or not clauses:  # tables of format 1 begin with a row that is no record
-            clauses.append(f"`offset` >= {start}")
-        if end is not None:
-            clauses.append(f"`offset` < {end}")
-        return self._selected(columns, " AND ".join(clauses))
+        parts = list(self._selected(columns, _condition(where, start, end)))
+        return pa.concat_tables(parts or [self.dataset.schema.empty_table().select(columns)])
 
     def records(
         self, where: Where, columns: Sequence[str], start: int = 0, end: int | None = None
     ) -> list[Record]:
-        return rows.to_records(self.table(where, columns, start, end))
+        if self.dataset is None:
+            return []
+        return self._decoded(columns, _condition(where, start, end))
 
     def records_at(self, offsets: Sequence[int], columns: Sequence[str]) -> list[Record]:
         """Those that are left of some offsets, which are in order."""
@@ -96,7 +95,7 @@ class TableVersion(NamedTuple):
         if self.dataset is None or last - first == len(offsets) - 1:
             return self.records(Where(), columns, first, last + 1)
         listed = f"`offset` IN ({', '.join(map(str, offsets))})"
-        return rows.to_records(self._selected(columns, listed))
+        return self._decoded(columns, listed)
 
     def holders(self, identities: Collection[str]) -> dict[str, str]:
         """The key that holds each of these identities, where one does."""
@@ -105,14 +104,28 @@ class TableVersion(NamedTuple):
         found = self.table(Where.of("identity", identities), ("identity", "key")).to_pydict()
         return dict(zip(found["identity"], found["key"], strict=True))
 
-    def _selected(self, columns: Sequence[str], condition: str) -> pa.Table:
+    def _decoded(self, columns: Sequence[str], condition: str) -> list[Record]:
+        parts = self._selected(columns, condition)
+        return rows.to_records(batch for part in parts for batch in part.to_batches())
+
+    def _selected(self, columns: Sequence[str], condition: str) -> Iterator[pa.Table]:
+        """In parts, so that a reader who decodes each in turn uses the same memory again."""
         if _BULKY.isdisjoint(columns):
-            return self.dataset.to_table(list(columns), condition)
+            yield self.dataset.to_table(list(columns), condition)
+            return
         # In one query, Lance reads these columns of every row that no index covers yet.
         places = self.dataset.to_table(["_rowoffset"], condition)["_rowoffset"]
-        if not len(places):
-            return self.dataset.schema.empty_table().select(columns)
-        return self.dataset.take(places.combine_chunks(), list(columns))
+        for at in range(0, len(places), _ROWS_AT_ONCE):
+            yield self.dataset.take(places[at : at + _ROWS_AT_ONCE].combine_chunks(), list(columns))
+
+
+def _condition(where: Where, start: int, end: int | None) -> str:
+    clauses = where.clauses()
+    if start > 0 or not clauses:  # tables of format 1 begin with a row that is no record
+        clauses.append(f"`offset` >= {start}")
+    if end is not None:
+        clauses.append(f"`offset` < {end}")
+    return " AND ".join(clauses)
 
 
 class Shard:
