@@ -4,22 +4,20 @@ The package's rivalry network picks those, so run this after that changes.
 """
 
 import random
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import numpy as np
 import torch
-from onnxruntime.quantization import quantize_dynamic
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mnemolog.projections.search.tokenizing import Tokenizer
 from mnemolog.projections.semantic.rules import cross_encoder, rivalry
-from training import exported, talks
+from mnemolog.projections.semantic.rules.cross_encoder import CROSS_ENCODER
+from training import exported, runs, talks
 from training.deberta import DeBERTa, write_tokenizer
 from training.pairs import pairs_in
 
@@ -38,7 +36,7 @@ class Example(NamedTuple):
 
 def _examples() -> list[Example]:
     endings, others = [], []
-    for turns in (own for file in talks.FILES for own in talks.read(file, held_out=False)):
+    for turns in talks.for_training():
         by_ended = defaultdict(list)
         for new, old, is_ending in pairs_in(turns):
             if is_ending or rivalry.are_near(new, old):
@@ -63,43 +61,19 @@ def _batches(
     return chance.sample(batches, len(batches))
 
 
-def _write(network: DeBERTa, path: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        exact, ids = Path(scratch, "exact.onnx"), torch.ones(1, 9, dtype=torch.int64)
-        exported.write(network, [ids], exact, ["ids"], ["odds"], {"ids": 2})
-        quantize_dynamic(exact, path, per_channel=True, reduce_range=True)
-
-
-@click.command(help=__doc__)
-@click.option("--epochs", default=2, show_default=True)
-@click.option("--seed", default=0, show_default=True)
-@click.option("--output", type=Path, default=cross_encoder.MODEL.parent, help="A folder.")
-@click.option("--checkpoint", type=Path, help="Save the weights here, and start from any there.")
-@click.option("--rate", default=1e-4, show_default=True, help="The highest learning rate.")
+@runs.command(__doc__, epochs=2, rate=1e-4)
 def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: float) -> None:
     torch.manual_seed(seed)
-    chance, examples, path = random.Random(seed), _examples(), output / cross_encoder.TOKENIZER.name
-    said = (
-        turn.said
-        for file in talks.FILES
-        for own in talks.read(file, held_out=False)
-        for turn in own
-    )
+    chance, path = random.Random(seed), output / CROSS_ENCODER.tokenizer_file.name
+    said = (turn.said for turns in talks.for_training() for turn in turns)
     network = DeBERTa(write_tokenizer(path, said))
     if checkpoint and checkpoint.exists():
-        network.load_state_dict(torch.load(checkpoint))
-    tokenizer = Tokenizer(path, cross_encoder.MOST_TOKENS)
-    labelled = [(tokenizer.encode(one.texts).ids, one.is_ending) for one in examples]
+        # The words' vectors are not trained, and new talks may have added to them.
+        network.load_state_dict(torch.load(checkpoint) | {"words.weight": network.words.weight})
+    tokenizer = Tokenizer(path, CROSS_ENCODER.most_tokens)
+    labelled = [(tokenizer.encode(one.texts).ids, one.is_ending) for one in _examples()]
     trained = [one for one in network.parameters() if one.requires_grad]
-    optimiser = torch.optim.AdamW(trained, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser,
-        rate,
-        epochs * len(_batches(labelled, chance)),
-        pct_start=0.06,
-        anneal_strategy="linear",
-        cycle_momentum=False,
-    )
+    descent = runs.Descent([(trained, rate)], epochs * len(_batches(labelled, chance)))
     for epoch in range(1, epochs + 1):
         network.train()
         losses = []
@@ -107,11 +81,7 @@ def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: fl
             with torch.autocast("cpu", torch.bfloat16):
                 odds = network(ids)
             loss = binary_cross_entropy_with_logits(odds, are_endings.float())
-            optimiser.zero_grad()
-            (loss * len(ids) / _PAIRS_PER_STEP).backward()
-            nn.utils.clip_grad_norm_(trained, 2.0)
-            optimiser.step()
-            schedule.step()
+            descent.step(loss * len(ids) / _PAIRS_PER_STEP)
             losses.append(loss.item())
             if len(losses) % 100 == 0:
                 print(
@@ -119,7 +89,8 @@ def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: fl
                 )
         if checkpoint:
             torch.save(network.state_dict(), checkpoint)
-        _write(network, output / cross_encoder.MODEL.name)
+        ids, model = torch.ones(1, 9, dtype=torch.int64), output / CROSS_ENCODER.model_file.name
+        exported.write(network, [ids], model, ["ids"], ["odds"], {"ids": 2}, as_integers=True)
 
 
 if __name__ == "__main__":

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu, layer_norm
 
 from mnemolog.projections.search.tokenizing import Tokenizer
-from mnemolog.projections.semantic.rules.cross_encoder import MOST_TOKENS
+from mnemolog.projections.semantic.rules.cross_encoder import CROSS_ENCODER
 from training.pretrained import Weights, linear, norm
 
 _NAME = "cross-encoder/nli-deberta-v3-xsmall"
 _LAYERS, _HEADS, _WIDTH, _EPSILON = 12, 6, 384, 1e-7
 _FROZEN_LAYERS = 3
+_FURTHEST = CROSS_ENCODER.most_tokens
 _COMMON_TOKENS = 26_000
 _CONTRADICTION, _NEUTRAL = 0, 2
 
@@ -78,7 +79,7 @@ class DeBERTa(nn.Module):
         self.norm = norm(weights, "embeddings", _EPSILON)
         distances = weights["encoder.rel_embeddings.weight"]
         middle, scale = len(distances) // 2, norm(weights, "encoder", _EPSILON)
-        near = distances[None, middle - MOST_TOKENS : middle + MOST_TOKENS]
+        near = distances[None, middle - _FURTHEST : middle + _FURTHEST]
         near = layer_norm(near, [_WIDTH], scale.weight, scale.bias, _EPSILON)
         self.register_buffer("distances", near.detach())
         self.layers = nn.ModuleList(_Layer(weights, f"encoder.layer.{n}") for n in range(_LAYERS))
@@ -97,7 +98,7 @@ class DeBERTa(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         """For pairs of one length."""
         places = torch.ones_like(ids).cumsum(1)[:, None].expand(-1, _HEADS, -1)
-        between = places[..., None] - places[:, :, None] + MOST_TOKENS
+        between = places[..., None] - places[:, :, None] + _FURTHEST
         rows = dropout(self.norm(self.words(ids)), 0.1, self.training)
         for layer, fixed in zip(self.layers, self._fixed, strict=True):
             own = (

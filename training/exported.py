@@ -1,6 +1,7 @@
 """Writes networks as ONNX, and reads a tagger back, so that training can go on from it."""
 
 import json
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import onnx
 import torch
 from onnx.numpy_helper import to_array
+from onnxruntime.quantization import quantize_dynamic
 
 _GATES = [0, 2, 3, 1]
 """PyTorch's input, forget, cell and output gates, by their places in ONNX."""
@@ -25,18 +27,23 @@ def write(
     inputs: Sequence[str],
     outputs: Sequence[str],
     free: Mapping[str, int],
+    *,
+    as_integers: bool = False,
 ) -> None:
     """`free` says how many of the first axes of an input or an output may have any length."""
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch, "exact.onnx") if as_integers else path
         torch.onnx.export(
             network.eval(),
             tuple(example),
-            path,
+            exact,
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes={name: list(range(count)) for name, count in free.items()},
             dynamo=False,
         )
+        if as_integers:  # with seven bits, every processor's instructions give the same sums
+            quantize_dynamic(exact, path, per_channel=True, reduce_range=True)
 
 
 def mean(paths: Sequence[Path]) -> Tagger:

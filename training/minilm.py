@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu
 from torch.nn.utils.rnn import pad_sequence
 
-from mnemolog.projections.semantic.rules.encoder import MOST_TOKENS
+from mnemolog.projections.semantic.rules.encoder import ENCODER
 from training.pretrained import Weights, linear, norm
 
 WIDTH = 384
@@ -55,7 +55,9 @@ class MiniLM(nn.Module):
             for name in ("word", "position", "token_type")
         )
         self.words = nn.Embedding.from_pretrained(words)
-        self.places = nn.Embedding.from_pretrained(places[:MOST_TOKENS].clone(), freeze=False)
+        self.places = nn.Embedding.from_pretrained(
+            places[: ENCODER.most_tokens].clone(), freeze=False
+        )
         self.types = nn.Embedding.from_pretrained(types, freeze=False)
         self.norm = norm(weights, "embeddings")
         self.layers = nn.ModuleList(_Layer(weights, f"encoder.layer.{n}") for n in range(_LAYERS))

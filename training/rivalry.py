@@ -4,23 +4,20 @@ They learn from talks as the package's own tagger reads them, so run this after 
 """
 
 import random
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from torch.nn.functional import dropout, normalize, relu, softplus
 from torch.nn.utils.rnn import pad_sequence
 
 from mnemolog.projections.semantic.rules import encoder, rivalry
-from mnemolog.projections.semantic.rules.encoder import Encoding
-from training import exported, talks
+from mnemolog.projections.semantic.rules.encoder import ENCODER, Encoding
+from training import exported, runs, talks
 from training.minilm import FIRST_WORD, WIDTH, MiniLM
 from training.pairs import pairs_in
 
@@ -130,11 +127,8 @@ def _losses(reader: Encoder, judge: Rivalry, batch: Sequence[Example]) -> Iterat
 def _write(reader: Encoder, judge: Rivalry, example: Example, folder: Path) -> None:
     inputs = (*torch.from_numpy(example.tokens[0]), example.traits[0])
     by_token = dict.fromkeys(("ids", "types", "words", "vectors", "attention"), 1)
-    with tempfile.TemporaryDirectory() as scratch:
-        exact = Path(scratch, "exact.onnx")
-        exported.write(reader, inputs, exact, encoder.INPUTS, Encoding._fields, by_token)
-        # With seven bits, every processor's integer instructions give the same sums.
-        quantize_dynamic(exact, folder / encoder.MODEL.name, per_channel=True, reduce_range=True)
+    path, names = folder / ENCODER.model_file.name, ("ids", "types", "traits")
+    exported.write(reader, inputs, path, names, Encoding._fields, by_token, as_integers=True)
     pair = (*reader(*inputs), *reader(*inputs), example.signs[0])
     by_token = {name: 1 for name in rivalry.INPUTS if name.endswith(tuple(by_token))}
     exported.write(judge, pair, folder / rivalry.MODEL_FILE, rivalry.INPUTS, ["odds"], by_token)
@@ -142,16 +136,11 @@ def _write(reader: Encoder, judge: Rivalry, example: Example, folder: Path) -> N
 
 def _examples() -> tuple[list[Example], list[Example]]:
     """Of the talks less those that are held out, and of the histories."""
-    kept = (turns for file in talks.FILES for turns in talks.read(file, held_out=False))
-    return tuple(list(filter(None, map(_example, own))) for own in (kept, talks.histories()))
+    both = (talks.for_training(), talks.histories())
+    return tuple(list(filter(None, map(_example, own))) for own in both)
 
 
-@click.command(help=__doc__)
-@click.option("--epochs", default=3, show_default=True)
-@click.option("--seed", default=0, show_default=True)
-@click.option("--output", type=Path, default=encoder.MODEL.parent, help="A folder.")
-@click.option("--checkpoint", type=Path, help="Save the weights here, and start from any there.")
-@click.option("--rate", default=1.2e-4, show_default=True, help="MiniLM's highest learning rate.")
+@runs.command(__doc__, epochs=3, rate=1.2e-4)
 def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: float) -> None:
     torch.manual_seed(seed)
     chance, (examples, histories) = random.Random(seed), _examples()
@@ -159,30 +148,18 @@ def main(epochs: int, seed: int, output: Path, checkpoint: Path | None, rate: fl
     if checkpoint and checkpoint.exists():
         both.load_state_dict(torch.load(checkpoint))
     new = [one for name, one in both.named_parameters() if "minilm" not in name]
-    groups = [{"params": reader.minilm.parameters()}, {"params": new}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    groups = [([*reader.minilm.parameters()], rate), (new, 16 * rate)]
     # The tagger has learned the histories, and reads them better than it will anything new.
     third = len(histories) // 3
     starts = range(0, len(examples) + third, _PEOPLE_PER_STEP)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser,
-        [rate, 16 * rate],
-        epochs * len(starts),
-        pct_start=0.07,
-        anneal_strategy="linear",
-        cycle_momentum=False,
-    )
+    descent = runs.Descent(groups, epochs * len(starts))
     for epoch in range(1, epochs + 1):
         people, losses = [*examples, *chance.sample(histories, third)], []
         chance.shuffle(people)
         both.train()
         for at in starts:
             loss = sum(_losses(reader, judge, people[at : at + _PEOPLE_PER_STEP]))
-            optimiser.zero_grad()
-            (loss / (4 * _PEOPLE_PER_STEP)).backward()
-            nn.utils.clip_grad_norm_(both.parameters(), 2.0)
-            optimiser.step()
-            schedule.step()
+            descent.step(loss / (4 * _PEOPLE_PER_STEP))
             losses.append(loss.item() / _PEOPLE_PER_STEP)
         print(f"epoch {epoch}: loss {np.mean(losses):.3f}", flush=True)
         if checkpoint:

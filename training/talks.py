@@ -32,6 +32,10 @@ def read(file: Path, *, held_out: bool) -> Iterator[list[Turn]]:
             yield [_turn(line) for line in block.splitlines()[1:] if line]
 
 
+def for_training() -> Iterator[list[Turn]]:
+    return (turns for file in FILES for turns in read(file, held_out=False))
+
+
 def histories() -> Iterator[list[Turn]]:
     for file in people.FILES:
         for turns in people.read(file):

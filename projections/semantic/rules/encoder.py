@@ -3,20 +3,14 @@
 The model is MiniLM, fine-tuned together with that network by `training/rivalry.py`.
 """
 
-from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mnemolog.projections.search.encoders import session
-from mnemolog.projections.search.tokenizing import Tokenizer
+from mnemolog.projections.semantic.rules.networks import Network
 
-MODEL = Path(__file__).with_name("encoder.onnx")
-TOKENIZER = Path(__file__).with_name("encoder-tokens.json")
-INPUTS = ("ids", "types", "traits")
-MOST_TOKENS = 48
+ENCODER = Network("encoder", most_tokens=48)
 
 
 class Encoding(NamedTuple):
@@ -33,21 +27,11 @@ class Encoding(NamedTuple):
 
 
 def encode(text: str, setting: str, traits: NDArray[np.float32]) -> Encoding:
-    inputs = (*tokens(text, setting), traits)
-    return Encoding(*_model().run(None, dict(zip(INPUTS, inputs, strict=True))))
+    ids, types = tokens(text, setting)
+    return Encoding(*ENCODER.run(ids=ids, types=types, traits=traits))
 
 
 def tokens(text: str, setting: str) -> NDArray[np.int64]:
     """Two rows: each token's id, and whether it is of the setting."""
-    found = _tokenizer().encode((text, setting) if setting else text, encode_special_tokens=True)
+    found = ENCODER.tokens((text, setting) if setting else text)
     return np.array([found.ids, found.type_ids], np.int64)
-
-
-@cache
-def _tokenizer() -> Tokenizer:
-    return Tokenizer(TOKENIZER, MOST_TOKENS)
-
-
-@cache
-def _model() -> Any:
-    return session(MODEL)

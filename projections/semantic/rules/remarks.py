@@ -33,8 +33,8 @@ def implied_ending(clauses: Sequence[Clause], found: Sequence[Statement]) -> Gis
     text = " ".join(clause.text for clause in clauses)
     if chance < _FAINT or any(content(text).keys() <= one.gist.words for one in found):
         return None
-    doubt = round(-math.log(max(chance, _LIKELY)), 1)
-    return Gist(text=text, attribute="other", ends=True, is_remark=True, doubt=abs(doubt))
+    doubt = round(math.log(1 / min(max(chance, _LIKELY), 1)), 1)
+    return Gist(text=text, attribute="other", ends=True, is_remark=True, doubt=doubt)
 
 
 def _chance_of_news(clause: Clause) -> float:

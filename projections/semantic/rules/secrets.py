@@ -82,10 +82,10 @@ def goes_on_with_a_secret(clause: Clause, previous: Clause) -> bool:
 def secret_words(turns: Sequence[str]) -> set[str]:
     """The terms of the secrets that a conversation states, changes, or gives when asked for one."""
     found: set[str] = set()
-    is_asked = False
+    is_asked, naming = False, list(map(names_a_secret, turns))
     for at, turn in enumerate(turns):
         clauses = own_clauses(turn)
-        is_named = any(map(names_a_secret, turns[max(at - NAMED_FOR_TURNS, 0) : at + 1]))
+        is_named = any(naming[max(at - NAMED_FOR_TURNS, 0) : at + 1])
         for clause in clauses:
             is_told = clause.attribute == SECRET and clause.act in LASTING
             is_told = is_told or (is_named and _changes_it(clause))
