@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from mnemolog.projections.search.terms import fold
 from mnemolog.projections.semantic.rules.decider import claims_in
+from mnemolog.projections.semantic.rules.ellipsis import left_unsaid
+from mnemolog.projections.semantic.rules.gist import Gist
 from mnemolog.projections.semantic.rules.tagger import tagger
 from mnemolog.streams.times import to_instant
 
@@ -254,6 +256,25 @@ Tôi sẽ chuyển đến Huế
 @pytest.mark.parametrize(("message", "expected"), [*table(ENGLISH), *table(VIETNAMESE)])
 def test_what_lasts_is_kept_in_the_speakers_words(message, expected):
     assert kept(message) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "value", "second", "shared"),
+    [
+        ("I have a bearded dragon", "bearded dragon", "an elderly pug", "I have "),
+        ("I'm on iron tablets", "iron tablets", "an inhaler", "I'm on "),
+        ("I'm on benefits", "benefits", "staying at a hostel", "I'm "),
+        ("I am a mason", "mason", "from Nepal", "I am "),
+        ("We play bridge", "bridge", "sing in a choir", "We "),
+    ],
+)
+def test_a_clause_gets_the_words_that_it_shares_with_the_one_before(first, value, second, shared):
+    before = Gist(text=first, attribute="other", values=(value,))
+    assert left_unsaid(tagger().clauses(second)[0], before) == shared
+
+
+def test_a_fact_from_a_clause_without_a_verb_stands_alone():
+    assert claims("I'm Ghanaian, from Croydon")[1].text == "I'm from Croydon"
 
 
 @pytest.mark.parametrize(("message", "expected"), list(table(VIETNAMESE)))

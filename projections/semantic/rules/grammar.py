@@ -39,6 +39,7 @@ MODALS = _words("can could would will")
 AUXILIARIES = MODALS | _words("is are was were am be been being has have had do does did should")
 PAST_AUXILIARIES = _words("was were did had")
 ARTICLES = _words("a an the my our some any một")
+PREPOSITIONS = _words("of in on at to for from with by about into")
 FUNCTION_WORDS = (
     _I_AND_WE
     | POINTERS
@@ -46,8 +47,9 @@ FUNCTION_WORDS = (
     | SUBORDINATORS
     | AUXILIARIES
     | ARTICLES
+    | PREPOSITIONS
     | _words(
-        """you your us s t i'd i'll we're we've of in on at to for from with by about into than
+        """you your us s t i'd i'll we're we've than
         what which who when where how if not no don't doesn't really very just too now new"""
     )
     | {"là", "của", "ở", "với", "rồi", "nhé", "nữa"}

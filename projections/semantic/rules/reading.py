@@ -15,6 +15,7 @@ from mnemolog.projections.semantic.rules.clauses import (
     lower_words,
     own_words,
 )
+from mnemolog.projections.semantic.rules.ellipsis import left_unsaid
 from mnemolog.projections.semantic.rules.gist import Gist, content
 from mnemolog.projections.semantic.rules.knowledge import ATTRIBUTES
 from mnemolog.projections.semantic.rules.parsing import (
@@ -138,8 +139,7 @@ def _stated(clause: Clause, previous: Clause | None, last: Statement | None) -> 
     last = last if last and last.clause is previous else None
     (start, end), message, subject = extent(clause), clause.message, ""
     if clause.is_elided and previous:
-        first = re.split("[ ']", last.gist.text if last else own_words(previous))[0]
-        subject = f"{first} " if first.lower() in grammar.SUBJECTS else ""
+        subject = left_unsaid(clause, last.gist if last else gist_in(previous))
     gist = gist_in(clause, subject)
     if gist.attribute == "other" and _is_a_scrap(clause):
         return []
