@@ -171,7 +171,7 @@ class FaustApp:
             broker_max_poll_records=_BATCH_ENTRIES,
             consumer_auto_offset_reset="earliest",
             consumer_group_instance_id=member and f"{member}.{subscription:08x}",
-            stream_buffer_maxsize=2,
+            stream_buffer_maxsize=2,  # each message is a whole fetch
             stream_recovery_delay=0,
             stream_wait_empty=False,  # a consumer that loses its partition just stops
             table_standby_replicas=0,
@@ -182,7 +182,7 @@ class FaustApp:
         self._app.unhurried = {name for name, topic in self._topics.items() if topic in _UNHURRIED}
         self._app.transport = _Transport(self._app.conf.broker, self._app, loop=self._app.loop)
         for name, topic in self._topics.items():
-            channels = [self._app.channel() for _ in topics[topic]]
+            channels = [self._app.channel(maxsize=_BATCH_ENTRIES) for _ in topics[topic]]
             for processor, channel in zip(topics[topic], channels, strict=True):
                 self._app.agent(channel, name=processor)(partial(self._process, name=processor))
             source = self._app.topic(name, key_serializer="raw", value_serializer="raw")
@@ -242,12 +242,14 @@ class FaustApp:
                 await channel.put(delivery)
             # A rebalance empties the channels. What they lose, the consumers read from the log.
             await asyncio.wait([one.done for one in deliveries], timeout=SESSION_TIMEOUT_S)
+            taken = sum(map(len, entries.values()))
+            entries.clear()  # or batches would pile up before an agent that is stuck
             if self._failure:
                 return
             for event in events:
                 event.ack()
             # A writer that waits for each of its events to be processed is never slowed.
-            in_all = sum(map(len, entries.values())) + arrived.entries
+            in_all = taken + arrived.entries
             is_steady = early < in_all
             if topic not in _UNHURRIED:
                 is_steady &= topic == EPISODES and in_all < _TRICKLE

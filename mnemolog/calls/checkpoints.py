@@ -59,8 +59,10 @@ class CheckpointCalls(Calls):
             writer = await self._writer_beneath(thread, own, "", new.within)
         else:
             parent = new.parent and place_of(self._pseudonyms, namespace, new.parent)
-            records = await self._recent_tier(own.thread)
-            if records is None or not new.rests_on(records.folded(Checkpoints), parent):
+            records = await self._recently_held(own.thread, parent)
+            if records is None or not new.needs_only(
+                records.folded(Checkpoints).live[parent or ""]
+            ):
                 records = await self._thread_tier(thread)
             source = records.folded(Checkpoints).heir_of(parent) if parent else None
             orphaned = parent and source is None
@@ -148,7 +150,7 @@ class CheckpointCalls(Calls):
             known = (await self._thread_tier(thread)).folded(Checkpoints)
             kept = set(known.latest.values()) if keep_latest else set()
             drafts += self._dropping([r for r in known.live.values() if r not in kept])
-        await self._append_checked(drafts)
+        await self._append_droppings(drafts)
 
     @call("write", key="tenant")
     async def _drop_runs(self, runs: list[str]) -> None:
@@ -158,7 +160,7 @@ class CheckpointCalls(Calls):
         for records in await self._threads_with(where):
             live = records.folded(Checkpoints).live.values()
             drafts += self._dropping([record for record in live if where.matches(record)])
-        await self._append_checked(drafts)
+        await self._append_droppings(drafts)
 
     @call("write", key="tenant")
     async def _copy_checkpoints(self, source: Name, target: Name) -> None:
@@ -184,10 +186,16 @@ class CheckpointCalls(Calls):
         stream = self._pseudonyms("thread", thread)
         return await (await self._home.repository.thread_snapshot(stream)).stream(THREADS, stream)
 
-    async def _recent_tier(self, stream: str) -> RecordSet | None:
-        """With every deletion and our own writes, though perhaps not others' newest."""
-        reader = self._home.repository.recent_snapshot(stream)
-        return await reader.stream(THREADS, stream) if reader else None
+    async def _recently_held(self, stream: str, place: str | None) -> RecordSet | None:
+        """A thread's tier without asking the log, if a lease allows and the checkpoint is in it.
+
+        It has every deletion that has returned, but may lack what others have just written. So it
+        serves only for a write that takes all its origins and values from that checkpoint.
+        """
+        if place is None or (reader := self._home.repository.recent_snapshot(stream)) is None:
+            return None
+        records = await reader.stream(THREADS, stream)
+        return records if place in records.folded(Checkpoints).live else None
 
     async def _threads_with(self, where: Where) -> list[RecordSet]:
         reader = await self._home.snapshot()
@@ -211,7 +219,7 @@ class CheckpointCalls(Calls):
         It was deleted if it was made before a deletion of its thread or user.
         """
         place = place_of(self._pseudonyms, namespace, id)
-        records = await self._recent_tier(own.thread)
+        records = await self._recently_held(own.thread, place)
         for pause_s in (_SECOND_LOOK_S, 0):  # in case the writer's clock is behind the log's
             if records is None:
                 records = await self._thread_tier(thread)
@@ -234,6 +242,12 @@ class CheckpointCalls(Calls):
         """For checkpoints of one thread."""
         places = [record.body["place"] for record in records]
         return [dropping(self._pseudonyms, records[0].stream, dropped=places)] if places else []
+
+    async def _append_droppings(self, droppings: list[Draft]) -> None:
+        if droppings:
+            await self._append_checked(droppings)
+        else:  # another caller may have just dropped them, and still be waiting for the leases
+            await asyncio.sleep(self._home.repository.log.lease_s)
 
     async def _append_checked(self, drafts: list[Draft]) -> None:
         """Append what rests on a read just made. Its dates put it behind any fence since."""

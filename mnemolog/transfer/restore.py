@@ -118,7 +118,7 @@ class Restore:
             entries[POLICY] = self._backup.ledger[POLICY]
         if not is_new:  # an erasure that finished elsewhere may have work to do here
             entries = {name: v for name, v in entries.items() if not name.startswith(PROGRESS)}
-        await control.put(entries)
+        await control.announce(entries)
         if POLICY in entries:  # or the next edit to the file would bring its old schedules back
             self._home.write_policy_to_file()
 

@@ -58,7 +58,6 @@ def to_table(records: Sequence[Record]) -> pa.Table:
     return pa.Table.from_pydict(columns, SCHEMA)
 
 
-@collector.paused()
 def to_records(batches: Iterable[pa.RecordBatch]) -> list[Record]:
     """Decode rows in log order. Records read without their bodies have empty ones."""
     records = [record for batch in batches for record in _decoded(batch)]
@@ -66,6 +65,7 @@ def to_records(batches: Iterable[pa.RecordBatch]) -> list[Record]:
     return records
 
 
+@collector.paused()
 def _decoded(batch: pa.RecordBatch) -> list[Record]:
     """Vectors are copied, or a few of them would keep the whole page that Lance has read."""
     names = batch.schema.names

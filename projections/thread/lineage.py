@@ -35,12 +35,9 @@ class NewCheckpoint(BaseModel):
     """Of the channels whose versions are new. None is an empty channel."""
     deltas: list[str] = []
 
-    def rests_on(self, known: Checkpoints, parent_place: str | None) -> bool:
-        """Whether its parent is known, and holds each value that it does not bring itself."""
-        parent = known.live.get(parent_place or "")
-        if parent_place and parent is None:
-            return False
-        held = parent.body["versions"] if parent else {}
+    def needs_only(self, parent: Record) -> bool:
+        """Whether its parent holds each value that it does not bring itself."""
+        held = parent.body["versions"]
         return all(c in self.values or held.get(c) == v for c, v in self.versions.items())
 
 

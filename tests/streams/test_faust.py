@@ -88,3 +88,26 @@ async def test_nothing_is_committed_for_an_agent_that_raises(kafka_settings, kaf
         await app._app.commit(None)
         assert isinstance(app.crash, RuntimeError)
     assert await committed(kafka_settings) == 0
+
+
+async def test_an_agent_that_was_stuck_is_fed_again_after_a_rebalance(
+    kafka_settings, kafka_log, monkeypatch
+):
+    freed, seen = asyncio.Event(), asyncio.Queue()
+
+    async def deliver(processor, partition, entries):
+        seen.put_nowait(entries[-1].key)
+        await freed.wait()
+
+    async with running(kafka_settings, deliver) as app:
+        monkeypatch.setattr(faust_app, "SESSION_TIMEOUT_S", 0.05)
+        await kafka_log.append([Message(EPISODES, b"first", b"")])
+        assert await asyncio.wait_for(seen.get(), 60) == b"first"
+        for _ in range(6):
+            await kafka_log.append([Message(EPISODES, b"meanwhile", b"")])
+            await asyncio.sleep(0.5)
+        monkeypatch.undo()
+        app._app.flow_control.clear()  # as a rebalance does
+        freed.set()
+        await kafka_log.append([Message(EPISODES, b"last", b"")])
+        assert await asyncio.wait_for(seen.get(), 30) == b"last"

@@ -92,7 +92,7 @@ def test_a_tail_gives_each_reader_its_own_entries_or_says_that_they_are_gone(new
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_tail_that_takes_our_own_appends_in_any_order_equals_the_log(new_site, seed):
+def test_a_tail_that_takes_our_own_appends_in_any_order_equals_the_log(new_site, seed, monkeypatch):
     rng, partition = random.Random(seed), Partition(THREADS, 0)
 
     async def follow(home):
@@ -100,10 +100,22 @@ def test_a_tail_that_takes_our_own_appends_in_any_order_equals_the_log(new_site,
         await log.append([Message(partition, b"%d" % number, b"") for number in range(60)])
         stored, tail = (await log.read(partition, 0, 60)).entries, tails.Tail(log, partition, 0)
         own = sorted(rng.sample(stored, 45), key=lambda entry: entry.offset + rng.uniform(0, 8))
+        read, reads = log.read, {}
+
+        async def read_slowly(*arguments):
+            batch = await read(*arguments)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            return batch
+
+        monkeypatch.setattr(log, "read", read_slowly)
         for entry in own:
             tail.add_own(entry)
             if rng.random() < 0.2:
-                assert await tail.read(0, entry.offset) == stored[: entry.offset]
+                reads[entry.offset] = asyncio.ensure_future(tail.read(0, entry.offset))
+            await asyncio.sleep(0)
+        for end, found in reads.items():
+            assert await found == stored[:end]
         assert await tail.read(0, 60) == stored
 
     on_home(new_site(working=False).open(), follow)
