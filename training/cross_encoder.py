@@ -25,6 +25,7 @@ _OTHERS_FOR_EACH_ENDING = 1.4
 _HOPELESS = -7
 """At lower odds, the statement that tells of an ending has most likely been missed."""
 _PAIRS_PER_STEP = 32
+_OVERLOOKED = Path(__file__).with_name("overlooked.txt")
 
 
 class Example(NamedTuple):
@@ -43,7 +44,15 @@ def _examples() -> list[Example]:
                 example = Example(rivalry.odds(new, old), cross_encoder.texts(new, old), is_ending)
                 (by_ended[old, new.is_remark] if is_ending else others).append(example)
         endings += [best for best in map(max, by_ended.values()) if best.odds > _HOPELESS]
-    return endings + sorted(others)[-int(_OTHERS_FOR_EACH_ENDING * len(endings)) :]
+    return endings + _corrected(sorted(others)[-int(_OTHERS_FOR_EACH_ENDING * len(endings)) :])
+
+
+def _corrected(others: Sequence[Example]) -> list[Example]:
+    """The likeliest of those that no mark ends have been judged again, one by one."""
+    lines = (line.partition(": ") for line in _OVERLOOKED.read_text("utf-8").splitlines())
+    verdicts = {pair: verdict for verdict, _, pair in lines}
+    judged = ((one, verdicts.get(" || ".join(one.texts))) for one in others)
+    return [one._replace(is_ending=said == "yes") for one, said in judged if said != "unsure"]
 
 
 def _batches(

@@ -29,9 +29,9 @@ _TELLING = 12
 """The weight from which a word names a topic by itself: "invoices" does, and "use" does not."""
 _CHANGE, _REPLACEABLE = "=change", "=replaceable"
 _CODE = re.compile(r"^\d{4,8}\b")
-_ENOUGH, _CAUTION, _OVERRULING = 0.25, 1.75, -3
+_ENOUGH, _CAUTION, _OVERRULING = 0, 2, -3
 """Log odds: what closes a fact, what some facts need beyond that, and what stops a rule."""
-_OPEN, _TRUST = 4, 0.7
+_OPEN, _TRUST = 3, 0.6
 """How near to what is needed the first odds must be for a second opinion, and how much that counts."""
 _LITTLE_DOUBT, _USUAL_DOUBT = 0.7, 1.5
 _ADDING_UP = (*TASTES, "past")
