@@ -27,6 +27,8 @@ from mnemolog.projections.semantic.rules.tags import LASTING, Act, Clause, Role
 
 _SHORT_WORDS = 7
 _PLAINLY_SMALL_TALK = 0.93
+_LEAST_CHANCE = 0.05
+"""That a value was asked for, times that one was given."""
 
 
 class Questions:
@@ -41,13 +43,18 @@ class Questions:
         """The one that a yes or a no would answer."""
         self._offers = [one for one in before if one.act is not Act.ASKS]
 
-    def __bool__(self) -> bool:
-        return bool(self._open)
-
     @property
     def pending(self) -> list[Clause]:
         """The last that is still open, if there is one."""
         return self._open[-1:]
+
+    def may_be_answered_by(self, clause: Clause) -> bool:
+        """The question may be a doubtful one, or the answer, but hardly both."""
+        if not (self._open and is_fragment(clause)):
+            return False
+        gives = clause.chances[Act.ANSWERS] + clause.chances[Act.CORRECTS] + clause.lasts
+        asks = max(question.chances[Act.ASKS] for question in self._open)
+        return asks * gives >= _LEAST_CHANCE or bool(grammar.DIGIT_OR_AT.search(clause.text))
 
     def answered_by(self, clause: Clause, following: Sequence[Clause]) -> Statement:
         """Of several questions, it answers the first that a value of its form could be meant for."""

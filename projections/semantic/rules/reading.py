@@ -82,7 +82,7 @@ def statements(clauses: Sequence[Clause], before: Sequence[Clause] = ()) -> list
             continue
         if previous and goes_on_with_a_secret(clause, previous):
             continue
-        if questions and is_reply and is_fragment(clause):
+        if is_reply and questions.may_be_answered_by(clause):
             new = [questions.answered_by(clause, clauses[at + 1 :])]
         elif act in (Act.YES, Act.NO):
             new = questions.settled_by(clause, clauses[at + 1 :]) if is_reply else ()
