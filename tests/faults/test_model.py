@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from mnemolog.langgraph import MnemologSaver
 from mnemolog.projections.positions import ingress_key
 from mnemolog.projections.store.shard import Shard
-from mnemolog.streams import kafka_batches, times
+from mnemolog.streams import kafka_batches, kafka_log, times
 from mnemolog.streams.kafka_log import KafkaLog
 from mnemolog.streams.log import INGRESS_TOPICS, RECORD_TOPICS, Entry, Partition, partitions
 from mnemolog.streams.sqlite_log import SqliteLog
@@ -39,7 +39,8 @@ class Simulation:
         self.days = [(0, 0)]
         """From which true instant on the model was at which day."""
         monkeypatch.setattr(times, "now", lambda: self._simulated(time.time_ns() // 1000))
-        monkeypatch.setattr(kafka_batches, "Entry", self._entry)
+        for reader in (kafka_batches, kafka_log):
+            monkeypatch.setattr(reader, "Entry", self._entry)
         monkeypatch.setattr(KafkaLog, "append", self._crashing_later(KafkaLog.append))
         monkeypatch.setattr(Shard, "commit", self._crashing(Shard.commit))
         monkeypatch.setattr(SqliteLog, "_append", self._crashing(SqliteLog._append))
