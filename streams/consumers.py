@@ -9,7 +9,7 @@ from mnemolog.streams.log import Batch, Entry, Log, Partition
 
 _BATCH_BYTES = 2**20
 """Bounds the time that one step can take, so that a slow one can be told from a stuck one."""
-_OFFERED_BYTES = 8 * 2**20
+_OFFERED_BYTES = 2 * 2**20
 """A consumer that is further behind reads the log itself, and so holds up no other."""
 
 

@@ -30,7 +30,10 @@ from mnemolog.streams.log import (
 Deliver = Callable[[str, Partition, Sequence[Entry]], Awaitable[None]]
 """Hands entries to the processor of that name."""
 
-_BATCH_ENTRIES = 2048
+_POLL_ENTRIES = 1024
+"""A batch has fewer than twice as many. With larger ones, a worker's peak memory grows."""
+_WAITING_BATCHES = 2048
+"""More than a stuck agent gathers. A rebalance would cancel the task that waited for room."""
 _SHORT_WAIT_S, _LONG_WAIT_S, _LONGEST_WAIT_S = 0.02, 0.3, 1
 """For more of a batch, whose commits cost more than its rows. Readers take the rest from the log."""
 _UNHURRIED = (THREADS, DEAD_LETTERS)
@@ -110,7 +113,7 @@ class _Arrivals:
 
     async def put(self, event: Any) -> None:
         async with self._changed:
-            await self._changed.wait_for(lambda: self.entries < _BATCH_ENTRIES)
+            await self._changed.wait_for(lambda: self.entries < _POLL_ENTRIES)
             self._events.append(event)
             self.entries += len(event.message.value)
             self._changed.notify_all()
@@ -168,7 +171,7 @@ class FaustApp:
             broker_heartbeat_interval=1,
             broker_rebalance_timeout=2 * SESSION_TIMEOUT_S,
             broker_request_timeout=3 * SESSION_TIMEOUT_S,
-            broker_max_poll_records=_BATCH_ENTRIES,
+            broker_max_poll_records=_POLL_ENTRIES,
             consumer_auto_offset_reset="earliest",
             consumer_group_instance_id=member and f"{member}.{subscription:08x}",
             stream_buffer_maxsize=2,  # each message is a whole fetch
@@ -182,7 +185,7 @@ class FaustApp:
         self._app.unhurried = {name for name, topic in self._topics.items() if topic in _UNHURRIED}
         self._app.transport = _Transport(self._app.conf.broker, self._app, loop=self._app.loop)
         for name, topic in self._topics.items():
-            channels = [self._app.channel(maxsize=_BATCH_ENTRIES) for _ in topics[topic]]
+            channels = [self._app.channel(maxsize=_WAITING_BATCHES) for _ in topics[topic]]
             for processor, channel in zip(topics[topic], channels, strict=True):
                 self._app.agent(channel, name=processor)(partial(self._process, name=processor))
             source = self._app.topic(name, key_serializer="raw", value_serializer="raw")
@@ -225,14 +228,14 @@ class FaustApp:
         is_steady = False
         while True:
             await arrived.wait_for(1)
-            await arrived.wait_for(_BATCH_ENTRIES // 2, _SHORT_WAIT_S)
+            await arrived.wait_for(_POLL_ENTRIES, _SHORT_WAIT_S)
             early = arrived.entries
             if topic in _UNHURRIED:
                 await arrived.wait_for(
-                    _BATCH_ENTRIES, _LONGEST_WAIT_S if is_steady else _LONG_WAIT_S
+                    _POLL_ENTRIES, _LONGEST_WAIT_S if is_steady else _LONG_WAIT_S
                 )
             elif is_steady and early < _TRICKLE:
-                await arrived.wait_for(_BATCH_ENTRIES // 2, _LONG_WAIT_S)
+                await arrived.wait_for(_POLL_ENTRIES, _LONG_WAIT_S)
             events = await arrived.take()
             entries: dict[Partition, list[Entry]] = defaultdict(list)
             for message in (event.message for event in events):
